@@ -1,0 +1,1 @@
+"""The commands: `python -m launch.train` and its siblings."""

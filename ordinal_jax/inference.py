@@ -1,0 +1,45 @@
+"""Runs a method's `apply` over a dataset's rows, a bounded batch at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.method import Outputs
+from ordinal_jax.metrics import summary_metrics
+
+Apply = Callable[[Any, Any], Outputs]
+
+_BATCH_VALUES = 2**20
+_BATCH_ROWS = 4096
+
+
+def apply_to_rows(apply: Apply, arrays: Any, dataset: Dataset, rows: np.ndarray) -> Outputs:
+    """The outputs of a jitted `apply(arrays, inputs)` for one or more rows, as NumPy arrays.
+
+    The last batch is padded, so that one shape is compiled.
+    """
+    values = sum(leaf.size for leaf in jax.tree.leaves(dataset.take(rows[:1])))
+    size = int(np.clip(_BATCH_VALUES // values, 1, min(_BATCH_ROWS, len(dataset))))
+    arrays = jax.device_put(arrays)
+    parts = [
+        jax.device_get(apply(arrays, dataset.take(np.resize(rows[start : start + size], size))))
+        for start in range(0, len(rows), size)
+    ]
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(rows)], *parts)
+
+
+def make_validate(apply: Apply, dataset: Dataset, rows: np.ndarray) -> Callable[[Any], dict] | None:
+    """The loop's `validate` for a pure `apply(arrays, inputs)`; None if there are no rows."""
+    if not len(rows):
+        return None
+    jitted = jax.jit(apply)
+
+    def validate(arrays: Any) -> dict[str, float]:
+        outputs = apply_to_rows(jitted, arrays, dataset, rows)
+        labels, weights = dataset.labels[rows], dataset.row_weights(rows)
+        return summary_metrics(labels, outputs.prediction, outputs.probabilities, weights)
+
+    return validate

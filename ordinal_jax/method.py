@@ -1,0 +1,35 @@
+"""What a method's `fit` and `apply` return; `options.Entry` gives their signatures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Outputs(NamedTuple):
+    """A model's answer for some rows.
+
+    Attributes:
+        probabilities: `(rows, classes)`, before calibration.
+        prediction: `(rows,)`, the class by the method's own rule.
+        votes: for ensembles, each member's expected class, `(rows, members)`.
+    """
+
+    probabilities: Any
+    prediction: Any
+    votes: Any = None
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What a fit found besides the model.
+
+    Attributes:
+        tables: the run writes each as `<name>.csv`, and the report draws those that it knows.
+        notes: sentences that the command prints and the report repeats.
+    """
+
+    tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,67 @@
+"""Figures of merit for graded predictions. Every one takes sample weights; an undefined one is None."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def confusion_matrix(
+    labels: np.ndarray, prediction: np.ndarray, weights: np.ndarray, size: int
+) -> np.ndarray:
+    """The summed weights, with a row for each label and a column for each prediction."""
+    return np.bincount(labels * size + prediction, weights, size * size).reshape(size, size)
+
+
+def summary_metrics(
+    labels: np.ndarray, prediction: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> dict[str, float]:
+    """Accuracy, mean absolute error, ranked probability score (divided by `C - 1`) and log loss."""
+    probabilities = probabilities.astype(float)
+    at_most = labels[:, None] <= np.arange(probabilities.shape[1] - 1)
+    values = {
+        "accuracy": prediction == labels,
+        "mae": np.abs(prediction - labels),
+        "rps": np.mean((probabilities.cumsum(1)[:, :-1] - at_most) ** 2, axis=1),
+        "log_loss": -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-15)),
+    }
+    return {name: float(np.average(value, weights=weights)) for name, value in values.items()}
+
+
+def confusion_metrics(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """Quadratic weighted kappa, the MAE averaged over the classes present, and each class's figures."""
+    grades = np.arange(len(classes))
+    distance = np.abs(grades[:, None] - grades)
+    actual, predicted, hits = confusion.sum(1), confusion.sum(0), np.diag(confusion)
+    by_chance = np.outer(actual, predicted) / confusion.sum()
+    disagreement = _ratio((confusion * distance**2).sum(), (by_chance * distance**2).sum())
+    present = actual > 0
+    return {
+        "qwk": None if disagreement is None else 1 - disagreement,
+        "amae": float(np.mean((confusion * distance).sum(1)[present] / actual[present])),
+        "per_class": {
+            name: {
+                "precision": _ratio(hits[c], predicted[c]),
+                "recall": _ratio(hits[c], actual[c]),
+                "f1": _ratio(2 * hits[c], actual[c] + predicted[c]),
+            }
+            for c, name in enumerate(classes)
+        },
+    }
+
+
+def roc_curve(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+    """False and true positive rates, `(2, points)`, as the cut-off falls; None if a side is empty."""
+    order = np.argsort(-score)
+    last_of_tie = np.append(np.diff(score[order]) != 0, True)
+    counts = np.cumsum(np.stack([~positive, positive])[:, order] * weights[order], axis=1)[:, last_of_tie]
+    return np.pad(counts / counts[:, -1:], ((0, 0), (1, 0))) if counts[:, -1].all() else None
+
+
+def roc_auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> float | None:
+    curve = roc_curve(positive, score, weights)
+    return None if curve is None else float(np.trapezoid(curve[1], curve[0]))
+
+
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return float(numerator / denominator) if denominator else None

@@ -1,0 +1,1 @@
+"""The one epoch loop, for images and tables alike."""

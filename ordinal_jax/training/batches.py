@@ -1,0 +1,52 @@
+"""Deals an epoch's rows into steps, and each step's rows to the devices."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from ordinal_jax.batch import Batch
+from ordinal_jax.errors import InputError
+from ordinal_jax.training.devices import check_batch_size
+
+
+@dataclass(frozen=True)
+class Batches:
+    """The training rows.
+
+    Attributes:
+        take: maps positions in `0..rows-1` to a `Batch` of NumPy arrays.
+        drop_last: drop a short last batch, as batch norm needs. Otherwise rows of weight zero pad it.
+        steps_per_call: steps that one call scans over. Tiny steps need many, to outweigh the call.
+    """
+
+    take: Callable[[np.ndarray], Batch]
+    rows: int
+    batch_size: int
+    drop_last: bool = False
+    steps_per_call: int = 1
+
+    def __post_init__(self) -> None:
+        check_batch_size(self.batch_size)
+        if not self.steps:
+            raise InputError(
+                f"The {self.rows} training rows do not fill one batch. Lower --batch_size={self.batch_size}."
+            )
+
+    @property
+    def steps(self) -> int:
+        return self.rows // self.batch_size if self.drop_last else -(-self.rows // self.batch_size)
+
+    def epoch(self, seed: int, epoch: int) -> Iterator[Batch]:
+        """Batches whose arrays have the leading axes `(steps, devices, rows)`."""
+        order = np.random.default_rng([seed, epoch]).permutation(self.rows)
+        positions = np.resize(order, self.steps * self.batch_size)
+        real = np.arange(len(positions)) < self.rows
+        layout = (-1, jax.device_count(), self.batch_size // jax.device_count())
+        stride = self.steps_per_call * self.batch_size
+        for start in range(0, len(positions), stride):
+            batch = self.take(positions[start : start + stride])
+            weights = real[start : start + stride] * (1 if batch.weights is None else batch.weights)
+            batch = batch._replace(weights=weights.astype(jax.dtypes.canonicalize_dtype(float)))
+            yield jax.tree.map(lambda array: array.reshape(layout + array.shape[1:]), batch)

@@ -1,0 +1,27 @@
+"""The devices that share a batch."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ordinal_jax.errors import InputError
+
+AXIS = "devices"
+"""The `pmap` axis that a step averages its gradients over."""
+
+
+def check_batch_size(batch_size: int) -> None:
+    count = jax.device_count()
+    if batch_size % count:
+        raise InputError(
+            f"{count} devices cannot share --batch_size={batch_size}. Use a multiple of {count}, "
+            f"such as {batch_size + -batch_size % count}."
+        )
+
+
+def replicate(tree: Any) -> Any:
+    """Copies `tree` to every device, as `pmap` returns it, so that the step compiles once."""
+    everywhere = NamedSharding(Mesh(np.array(jax.devices()), (AXIS,)), PartitionSpec())
+    return jax.device_put(jax.tree.map(np.array, tree), everywhere)

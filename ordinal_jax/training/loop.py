@@ -1,0 +1,156 @@
+"""The epoch loop. It owns batching, keys, `pmap`, checkpoints, history and stopping."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from ordinal_jax.batch import Batch
+from ordinal_jax.errors import TrainingError
+from ordinal_jax.options import LoopOptions
+from ordinal_jax.tables.writing import write_csv
+from ordinal_jax.training.batches import Batches
+from ordinal_jax.training.checkpoints import Progress, load_checkpoint, save_checkpoint
+from ordinal_jax.training.devices import AXIS, replicate
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class StepRecord(NamedTuple):
+    """What a step hands back to the loop.
+
+    Attributes:
+        metrics: scalars, "loss" among them. The history gets their means over steps and devices.
+        rows: arrays with this device's rows first. `end_epoch` gets those of the whole epoch.
+    """
+
+    metrics: dict[str, jax.Array]
+    rows: Any = None
+
+
+class Learner(NamedTuple):
+    """The functions that make up a method. Its state is any pytree of numeric arrays.
+
+    Attributes:
+        step: pure. It runs on each device, under the axis `devices.AXIS`, with the same state and key,
+            and must return the same state on all of them.
+        arrays: picks the model's arrays out of a state.
+        validate: scores those arrays; the best epoch has the least "rps". None without validation rows.
+        end_epoch: maps a state and the epoch's `StepRecord.rows` to a state.
+    """
+
+    step: Callable[[Any, Batch, jax.Array], tuple[Any, StepRecord]]
+    arrays: Callable[[Any], Any]
+    validate: Callable[[Any], dict[str, float]] | None = None
+    end_epoch: Callable[[Any, Any], Any] | None = None
+
+
+class Trained(NamedTuple):
+    """The kept arrays, their epoch (counted from 1), and a row for each epoch."""
+
+    arrays: Any
+    epoch: int
+    history: pd.DataFrame
+
+
+def train(
+    learner: Learner, state: Any, batches: Batches, options: LoopOptions, workdir: Path | None = None
+) -> Trained:
+    """Trains from `state`. With a `workdir`, it shows progress, and saves and resumes each epoch there."""
+    state = jax.device_get(state)
+    progress = Progress(state, learner.arrays(state), 0, [])
+    if workdir and (workdir / CHECKPOINT).exists():
+        progress = load_checkpoint(workdir / CHECKPOINT, progress)
+    run_steps = _parallel_steps(learner.step)
+    by_validation = learner.validate is not None and options.keep == "best"
+
+    with _progress_bar(len(progress.history), options.epochs, batches.steps, shown=bool(workdir)) as bar:
+        for epoch in range(len(progress.history) + 1, options.epochs + 1):
+            if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
+                break
+            state, row = _run_epoch(learner, run_steps, progress.state, batches, options.seed, epoch, bar)
+            arrays = jax.device_get(learner.arrays(state))
+            if learner.validate:
+                row |= {f"validation_{name}": value for name, value in learner.validate(arrays).items()}
+            _require_finite((arrays, row), epoch)
+
+            progress = progress._replace(state=state, history=[*progress.history, row])
+            if not by_validation or _is_best(progress.history):
+                progress = progress._replace(kept=arrays, kept_epoch=epoch)
+            if workdir:
+                save_checkpoint(workdir / CHECKPOINT, progress)
+                write_csv(workdir / "history.csv", pd.DataFrame(progress.history))
+            shown = {name: row[name] for name in ("epoch", "loss", "validation_accuracy") if name in row}
+            bar.set_postfix(shown, refresh=False)
+    return Trained(progress.kept, progress.kept_epoch, pd.DataFrame(progress.history))
+
+
+def _parallel_steps(step: Callable) -> Callable:
+    step = jax.jit(step)  # so that a shorter last scan does not trace it again
+
+    def run(state: Any, batches: Batch, seed: jax.Array, numbers: jax.Array) -> tuple[Any, StepRecord]:
+        def body(state: Any, item: tuple[Batch, jax.Array]) -> tuple[Any, StepRecord]:
+            return step(state, item[0], jax.random.fold_in(jax.random.key(seed), item[1]))
+
+        return jax.lax.scan(body, state, (batches, numbers))
+
+    return jax.pmap(run, AXIS, in_axes=(None, 1, None, None), out_axes=(None, 1), donate_argnums=0)
+
+
+def _run_epoch(
+    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: tqdm
+) -> tuple[Any, dict[str, float]]:
+    state = replicate(state)
+    records: list[StepRecord] = []
+
+    def collect(record: StepRecord) -> None:
+        records.append(jax.device_get(record))
+        _require_finite(records[-1].metrics["loss"], epoch)
+        bar.update(len(records[-1].metrics["loss"]))
+
+    start, number, running = time.perf_counter(), (epoch - 1) * batches.steps, None
+    for batch in batches.epoch(seed, epoch):
+        numbers = number + np.arange(len(batch.labels), dtype=np.uint32)
+        state, record = run_steps(state, batch, np.uint32(seed), numbers)
+        number += len(numbers)
+        if running is not None:  # the host reads the next batch while the devices work on this one
+            collect(running)
+        running = record
+    assert running is not None
+    collect(running)
+    state = jax.device_get(state)
+    seconds = time.perf_counter() - start
+
+    whole = jax.tree.map(lambda *parts: np.concatenate(parts), *records)
+    if learner.end_epoch:
+        state = learner.end_epoch(state, jax.tree.map(lambda a: a.reshape(-1, *a.shape[3:]), whole.rows))
+    means = {name: float(values.mean()) for name, values in whole.metrics.items()}
+    return state, {"epoch": epoch, "steps": batches.steps, "train_seconds": seconds, **means}
+
+
+def _is_best(history: list[dict[str, float]]) -> bool:
+    return all(history[-1]["validation_rps"] < row["validation_rps"] for row in history[:-1])
+
+
+def _require_finite(tree: Any, epoch: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
+        kept = f" The checkpoint of epoch {epoch - 1}, if one was asked for, is kept." if epoch > 1 else ""
+        raise TrainingError(f"The loss became NaN or infinite in epoch {epoch}. Lower --learning_rate.{kept}")
+
+
+def _progress_bar(epochs_done: int, epochs: int, steps: int, shown: bool) -> tqdm:
+    interval = 0.2 if sys.stderr.isatty() else 15  # a log file gets few lines
+    return tqdm(
+        initial=epochs_done * steps,
+        total=epochs * steps,
+        unit="step",
+        mininterval=interval,
+        maxinterval=4 * interval,
+        disable=not shown,
+    )
