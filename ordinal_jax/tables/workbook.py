@@ -1,0 +1,71 @@
+"""Excel workbooks. openpyxl parses them through defusedxml, so XML entities are never expanded."""
+
+import contextlib
+import datetime
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.grid import Grid, Row, gather
+from ordinal_jax.tables.limits import check_bytes
+from ordinal_jax.tables.numbers import format_number
+from ordinal_jax.tables.options import DECIMAL_MARKS, TableFileOptions
+
+
+def read_workbook(path: Path, options: TableFileOptions) -> Grid:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(), path.open("rb") as file:
+            # It warns of styles and validation rules that it would lose on saving.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            with contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                rows = _rows(_sheet(path, book, options.sheet), DECIMAL_MARKS[options.decimal or "point"])
+                return gather(path, rows, options.header_row, ragged=True)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, locked by a password or no xlsx workbook. Save it again, as xlsx or CSV."
+        ) from error
+
+
+def _sheet(path: Path, book: Any, name: str | None) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    for sheet in sheets.values():
+        sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the rows short.
+    if name in sheets:
+        return sheets[name]
+    used = [
+        sheet
+        for sheet in sheets.values()
+        if sheet.sheet_state == "visible" and any(any(row) for row in sheet.iter_rows(values_only=True))
+    ]
+    if name is None and len(used) <= 1:
+        return (used or book.worksheets)[0]
+    raise InputError(f"{path} has the sheets {', '.join(map(repr, sheets))}. Choose one with --sheet.")
+
+
+def _rows(sheet: Any, mark: str) -> Iterator[Row]:
+    for line, cells in enumerate(sheet.iter_rows(), start=1):
+        yield line, [_text(cell, mark) for cell in cells]
+
+
+def _text(cell: Any, mark: str) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, float):
+        return format_number(value).replace(".", mark)
+    if type(value) is int and re.fullmatch("00+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))  # The id 7, shown as 007.
+    return str(value)
