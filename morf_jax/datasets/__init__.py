@@ -1,0 +1,1 @@
+"""Readers of image data. `options.DATASETS` names them."""

@@ -1,0 +1,1 @@
+"""Lung nodules of LIDC-IDRI: from the radiologists' outlines, a crops file, or DICOM and XML."""

@@ -1,0 +1,128 @@
+"""`--dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morf_jax.datasets.lidc.crops import Crops, read_crops, require_arrays
+from morf_jax.datasets.lidc.outlines import WHITE, outline_crops
+from morf_jax.datasets.listing import with_left_out
+from morf_jax.datasets.options import CUBE, CropOptions, LidcOptions
+from ordinal_jax.dataset import UNLABELLED, Dataset, digest
+from ordinal_jax.errors import InputError
+from ordinal_jax.options import Options
+from ordinal_jax.storage import Model
+
+CLASSES = ("benign", "unsure", "malignant")
+SCORE_CUTS = (2.5, 3.5)
+
+_MIDDLE = 15
+_KINDS = {"outline": "outlines", "slab": "CT slabs", "cube": "whole CT cubes"}
+
+
+def load(options: LidcOptions) -> Dataset:
+    crops = prepare(options)
+    source = {
+        "kind": crops.kind,
+        "shape": [CUBE, CUBE, options.planes],
+        "range": [0, WHITE] if crops.kind == "outline" else list(options.hu_window),
+        "crop": crops.crop,
+        "min_readers": options.min_readers,
+    }
+    return _dataset(str(options.data), crops, source, labelled=True)
+
+
+def prepare(options: CropOptions) -> Crops:
+    """The crops that `--data` holds or, without it, the outlines."""
+    crop = options.crop or "32mm"
+    crops = outline_crops(crop) if options.data is None else _open(Path(options.data), crop)
+    if options.crop not in (None, crops.crop):
+        raise InputError(
+            f"{options.data} was cut with --crop={crops.crop}. Drop --crop, or prepare it again."
+        )
+    return _not_empty(str(options.data), crops.with_readers(options.min_readers))
+
+
+def read(path: Path, model: Model, options: Options, labelled: bool) -> Dataset:
+    source = model.spec["source"]
+    crops = _open(path, source["crop"])
+    _check_kind(path, crops.kind, source)
+    if crops.crop != source["crop"]:
+        raise InputError(
+            f"{path} was cut with --crop={crops.crop}, and the model's nodules with --crop={source['crop']}. "
+            "Prepare it again with the model's rule."
+        )
+    if labelled and "n_readers" in crops.arrays:
+        crops = crops.with_readers(source["min_readers"])
+    return _dataset(str(path), _not_empty(str(path), crops), {**source, "kind": crops.kind}, labelled)
+
+
+def _open(path: Path, crop: str) -> Crops:
+    return read_crops(path)
+
+
+def _not_empty(name: str, crops: Crops) -> Crops:
+    if not len(crops):
+        cause = "".join(f" {row}: {reason.rstrip('.')}." for row, reason in crops.left_out[:3])
+        raise InputError(f"{name} gives no rated nodule.{cause} Give other data, or lower --min_readers.")
+    return crops
+
+
+def _check_kind(path: Path, kind: str, source: Mapping[str, Any]) -> None:
+    trained = source["kind"]
+    if trained == "outline" != kind:
+        remedy = (
+            "Train on CT, with --data, or give it the outlines that launch.prepare writes without --data."
+        )
+    elif kind == "outline" != trained:
+        remedy = "Give it CT, or train on the outlines, without --data."
+    elif kind != trained and source["shape"][2] > 1:
+        remedy = f"Only their middle planes are alike: train with --planes=1, or on {_KINDS[kind]}."
+    else:
+        return
+    raise InputError(f"{path} gives {_KINDS[kind]}, and the model was trained on {_KINDS[trained]}. {remedy}")
+
+
+def _dataset(name: str, crops: Crops, source: Mapping[str, Any], labelled: bool) -> Dataset:
+    if labelled:
+        require_arrays(name, crops.arrays, "malignancy_mean", "patient_id")
+    ids, planes = crops.arrays["nodule_id"], source["shape"][2]
+    scores = crops.arrays.get("malignancy_mean", np.full(len(ids), np.nan)).astype(float)
+    rated = (scores >= 1) & (scores <= 5)
+    if labelled and not rated.all():
+        raise InputError(
+            f"{name}: malignancy_mean must lie between 1 and 5, and is {scores[~rated][0]} "
+            f"for {ids[~rated][0]}. Correct or remove that nodule."
+        )
+    first = _MIDDLE - (planes - 1) // 2
+    images = np.ascontiguousarray(crops.arrays["volume"][:, first : first + planes].transpose(0, 2, 3, 1))
+    dataset = Dataset(
+        ids=ids,
+        groups=crops.arrays.get("patient_id", ids),
+        labels=np.where(rated, (scores > SCORE_CUTS[0]).astype(int) + (scores >= SCORE_CUTS[1]), UNLABELLED),
+        classes=CLASSES,
+        take=images.__getitem__,
+        source=source,
+        digest=digest(images),
+        scores=scores if rated.all() else None,
+        score_cuts=SCORE_CUTS,
+        notes=_notes(crops.kind, planes),
+    )
+    return with_left_out(dataset, crops.left_out)
+
+
+def _notes(kind: str, planes: int) -> tuple[str, ...]:
+    if kind == "outline":
+        return (
+            "These are the radiologists' outlines, not CT: the model sees a nodule's shape and size alone.",
+        )
+    if kind == "slab" and planes > 1:
+        return (
+            "These crops are slabs: only the slices that cut the nodule are CT, and the padding gives away "
+            "the nodule's height. Compare with a run on plane 15 alone (--planes=1).",
+        )
+    if kind == "slab":
+        return ("These crops are slabs, of which the model reads plane 15 alone, so it sees no padding.",)
+    return ()
