@@ -1,0 +1,142 @@
+"""The table methods' options, presets and names. This module does not import JAX."""
+
+from dataclasses import dataclass
+
+from ordinal_jax.errors import InputError
+from ordinal_jax.options import Entry, LoopOptions, MethodOptions, Options, option
+
+LOSSES = ("immediate", "all", "mixed")
+KERNEL_ROW_LIMIT = 5000
+"""The most training rows in one RBF model, whose time grows with their cube."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossOptions(Options):
+    loss: str = option("all", "The thresholds that a row's score is held against.", choices=LOSSES)
+    rho: float = option(
+        0.5, "For --loss=mixed, the weight of the thresholds not next to the label.", minimum=0, maximum=1
+    )
+    outer_thresholds: tuple[float, ...] = option(
+        (), "Two fixed thresholds, below the lowest class and above the highest, such as -5,5."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        outer = self.outer_thresholds
+        if outer and not (len(outer) == 2 and outer[0] < outer[1]):
+            raise InputError(f"--outer_thresholds must be two rising values, such as -5,5, not {outer}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingOptions(Options):
+    setting: str = option(
+        "global", "One model for all rows, or one for each task.", choices=("global", "individual")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidationOptions(MethodOptions):
+    cv_folds: int = option(10, "Folds of the training rows that choose the penalty.", minimum=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearOptions(LossOptions, CrossValidationOptions):
+    lam: float | None = option(None, "The penalty λ. Left out, cross-validation chooses it.", minimum=0)
+    num_lams: int = option(20, "Values of λ that cross-validation tries.", minimum=2)
+    lam_ratio: float = option(0.003, "The least λ tried, as a share of λ_max.", above=0, maximum=1)
+    lam_rule: str = option(
+        "best",
+        "The λ of least held-out loss, or the largest within one standard error of it.",
+        choices=("best", "one_se"),
+    )
+    threshold_penalty: float = option(
+        1.0, "Scales the ridge that keeps the thresholds of absent classes finite.", minimum=0
+    )
+    solver: str = option(
+        "joint",
+        "One FISTA over weights and thresholds, or the paper's turns.",
+        choices=("joint", "alternating"),
+    )
+    tol: float = option(1e-4, "The optimality residual at which the solver stops.", above=0)
+    max_iter: int = option(5000, "The most iterations of one fit.", minimum=1)
+    bootstrap: int = option(0, "Refits on resampled groups, for the coefficients' stability.", minimum=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RmtorOptions(LinearOptions):
+    shared_part: bool = option(True, "Add weights that all tasks share to each task's own.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StorOptions(SettingOptions, LinearOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkOptions(LoopOptions):
+    optimizer: str = option("adam", "The optimiser.", choices=("adam", "sgd"))
+    learning_rate: float = option(2e-3, "The optimiser's step size.", above=0)
+    weight_decay: float = option(1e-3, "The L2 penalty on the layers' weights.", minimum=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DmtorOptions(LossOptions, NetworkOptions):
+    shared_layers: tuple[int, ...] = option((64, 64, 64), "Widths of the layers that tasks share.", minimum=1)
+    task_layers: tuple[int, ...] = option((16, 16, 16), "Widths of each task's own layers.", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleNetworkOptions(SettingOptions, NetworkOptions):
+    hidden_layers: tuple[int, ...] = option((64, 64, 64), "Widths of the hidden layers.", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DstorOptions(LossOptions, SingleNetworkOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SvmOptions(SettingOptions, CrossValidationOptions):
+    kernel: str = option(
+        "rbf", f"rbf takes up to {KERNEL_ROW_LIMIT:,} training rows a model.", choices=("linear", "rbf")
+    )
+    costs: tuple[float, ...] = option(
+        (0.01, 0.1, 1.0, 10.0, 100.0), "Values of the SVM's C that cross-validation tries.", above=0
+    )
+    gammas: tuple[float, ...] = option(
+        (0.1, 0.5, 2.5), "Values of the RBF kernel's γ that it tries, times 1 / features.", above=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.costs or not self.gammas:
+            raise InputError("--costs and --gammas each need at least one value.")
+
+
+_PAPER_LOSS = {"loss": "immediate", "outer_thresholds": (-5.0, 5.0)}
+_PAPER_LINEAR = {**_PAPER_LOSS, "solver": "alternating"}
+_NETWORK = {"epochs": 100, "batch_size": 128, "patience": 10}
+_PAPER_NETWORK = {
+    "epochs": 50,
+    "batch_size": 128,
+    "keep": "last",
+    "optimizer": "sgd",
+    "learning_rate": 0.02,
+    "weight_decay": 0.0,
+}
+_THRESHOLD_NETWORK_PRESETS = {"default": _NETWORK, "paper": _PAPER_NETWORK | _PAPER_LOSS}
+_SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}
+
+METHODS: dict[str, Entry] = {
+    "rmtor": Entry("mtor_jax.methods.rmtor", RmtorOptions, {"paper": _PAPER_LINEAR | {"shared_part": False}}),
+    "dmtor": Entry("mtor_jax.methods.dmtor", DmtorOptions, _THRESHOLD_NETWORK_PRESETS),
+    "stor": Entry("mtor_jax.baselines.stor", StorOptions, {"paper": _PAPER_LINEAR}),
+    "dstor": Entry("mtor_jax.baselines.dstor", DstorOptions, _THRESHOLD_NETWORK_PRESETS),
+    "svorec": Entry("mtor_jax.baselines.svorec", SvmOptions, _SVM_PRESETS),
+    "svmbod": Entry("mtor_jax.baselines.svmbod", SvmOptions, _SVM_PRESETS),
+    "nnrank": Entry(
+        "mtor_jax.baselines.nnrank",
+        SingleNetworkOptions,
+        {"default": _NETWORK | {"hidden_layers": (64,)}, "paper": _PAPER_NETWORK | {"hidden_layers": (64,)}},
+    ),
+}
