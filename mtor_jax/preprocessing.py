@@ -63,7 +63,8 @@ def fit_preprocessing(dataset: Dataset, rows: np.ndarray) -> Model:
             for name in ("constant", "centre", "scale")
         },
     }
-    return Model({"features": described, "seen": seen, "tasks": np.unique(inputs["task"]).tolist()}, arrays)
+    task_rows = np.bincount(inputs["task"], minlength=len(dataset.task_names)).tolist()
+    return Model({"features": described, "seen": seen, "task_rows": task_rows}, arrays)
 
 
 def _seen(column: Mapping[str, Any], known: np.ndarray) -> list:

@@ -61,7 +61,7 @@ def read_transport(path: Path, options: TableFileOptions, wanted: Callable[[str]
         raise
     except (UnicodeError, LookupError) as error:
         raise InputError(
-            f"{path} is damaged, or its text is not in the encoding {options.encoding}. Try --encoding=cp1252."
+            f"{path} is damaged, or not in the encoding {options.encoding}. Try --encoding=cp1252."
         ) from error
     except (ValueError, TypeError, struct.error, UserWarning) as error:
         raise InputError(

@@ -21,7 +21,7 @@ def check_bytes(path: Path, size: int) -> None:
 def check_shape(path: Path, rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
-            f"{path} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Keep only those that you need."
+            f"{path} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those that you need."
         )
     if rows * columns > MAX_CELLS:
         raise InputError(

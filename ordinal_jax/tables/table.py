@@ -1,7 +1,7 @@
 """A table of text cells that knows where each came from."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +57,7 @@ class Table:
         codes, distinct = pd.factorize(self.frame[column])
         cells = pd.Series(distinct)
         numbers = parse_numbers(cells, self.decimal)
-        wrong = ~np.isfinite(numbers) & ~is_missing(cells) & (cells.str.lower() != "none").to_numpy()
+        wrong = ~np.isfinite(numbers) & ~is_missing(cells)
         if wrong.any():
             if np.isfinite(parse_numbers(cells[wrong][:1], "," if self.decimal == "." else "."))[0]:
                 remedy = (
@@ -75,6 +75,8 @@ class Table:
         first, count = int(wrong.argmax()), int(wrong.sum())
         more = f" (the first of {count:,} such cells)" if count > 1 else ""
         value = self.frame[column].iloc[first][:80]
-        return InputError(
-            f"{self.path}, line {self.frame.index[first]}, column {column!r}: {value!r}{more} {cause}"
-        )
+        place = f"{self.frame.index.name} {self.frame.index[first]}"
+        return InputError(f"{self.path}, {place}, column {column!r}: {value!r}{more} {cause}")
+
+    def with_frame(self, frame: pd.DataFrame) -> "Table":
+        return replace(self, frame=frame)

@@ -1,0 +1,122 @@
+"""Decides whether a feature column holds numbers or categories, and encodes it as float32."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mtor_jax.datasets.levels import ABSENT, encode_levels, find_levels
+from ordinal_jax.classes import quoted
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.numbers import is_missing, parse_numbers
+from ordinal_jax.tables.table import Table
+
+Column = dict[str, Any]
+"""A `name` and either the `levels` that codes index or the `offset` that was taken from numbers."""
+
+MAX_LEVELS = 1000
+MAX_UNDECLARED_LEVELS = 100
+MAX_MAGNITUDE = 1e30
+
+_FEW_LEVELS = 10
+_NUMBER_WITH_UNIT = r"[^\w\s]?\s?[-+]?[0-9][0-9.,]*\s?[^0-9]*"
+
+
+class Reading(NamedTuple):
+    """How a column is read: as `column` or, if that is None, not at all, for `reason`."""
+
+    column: Column | None
+    reason: str = ""
+    notes: tuple[str, ...] = ()
+
+
+def infer_column(table: Table, name: str, *, categorical: bool) -> Reading:
+    counts = table.frame[name].value_counts(sort=False)
+    counts = counts[~is_missing(counts.index.to_series())]
+    if counts.empty:
+        return Reading(None, "empty", (f"Column {name!r} is empty, so it is no feature.",))
+    if categorical:
+        return _declared_categories(table, name)
+    cells = counts.index.to_series()
+    numeric = ~np.isnan(parse_numbers(cells, ".")) | ~np.isnan(parse_numbers(cells, ","))
+    with_units = len(cells) > _FEW_LEVELS and cells.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.5
+    if numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2 or with_units:
+        return Reading({"name": name, "offset": _offset(read_numbers(table, name))})
+    return _categories(table, name, list(cells[numeric]))
+
+
+def read_numbers(table: Table, name: str, remedy: str | None = None) -> np.ndarray:
+    remedy = remedy or (
+        f"Say what it means: --missing='{name}:VALUE' for no value, --recode='{name}:VALUE=NUMBER', "
+        f"--censored='{name}' to read >1700 as 1700, or --categorical='{name}' if these are categories."
+    )
+    numbers = table.numbers(name, remedy)
+    if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
+        raise table.refusal(name, huge, f"is past the limit of {MAX_MAGNITUDE:g}. Rescale or remove it.")
+    return numbers
+
+
+def _offset(numbers: np.ndarray) -> float:
+    """A value to subtract where float32 would blur the differences, as between timestamps; else 0."""
+    low, middle, high = np.nanpercentile(numbers, [5, 50, 95], method="nearest")
+    return (
+        float(middle)
+        if abs(middle) > 1000 * max(high - low, 1) or 0 < high - low < abs(middle) / 1e4
+        else 0.0
+    )
+
+
+def _declared_categories(table: Table, name: str) -> Reading:
+    if (count := table.frame[name].nunique()) > MAX_LEVELS:
+        raise InputError(
+            f"{table.path}: column {name!r} has {count:,} categories, and the limit is {MAX_LEVELS:,}. "
+            "Merge them, or take the column out of --categorical."
+        )
+    return Reading({"name": name, "levels": find_levels(table.frame[name], keep_case=True)[0]})
+
+
+def _categories(table: Table, name: str, numbers: list[str]) -> Reading:
+    cells = table.frame[name]
+    count, filled = cells.nunique(), (~is_missing(cells)).sum()
+    if count > MAX_UNDECLARED_LEVELS or count > max(_FEW_LEVELS, filled / 2):
+        note = (
+            f"Column {name!r} has {count:,} different texts in {filled:,} rows, like an id, a date or free "
+            "text, so it is no feature. If it names patients, give it to --group; if it holds categories, "
+            "to --categorical."
+        )
+        return Reading(None, "too many different texts", (note,))
+    levels, merged = find_levels(cells, keep_case=False)
+    notes = []
+    if numbers:
+        notes.append(
+            f"Column {name!r} is mostly text, so its numbers ({quoted(numbers, 3)}) are categories too. "
+            "To read it as numbers, give the text a meaning with --missing, --recode or --censored."
+        )
+    if merged:
+        notes.append(
+            f"In column {name!r}, {quoted(merged, 3)} joined a category that differs only in case or spacing. "
+            "Name the column in --categorical to keep them apart."
+        )
+    return Reading({"name": name, "levels": levels}, notes=tuple(notes))
+
+
+def encode_columns(table: Table, columns: Sequence[Column], remedy: str | None = None) -> np.ndarray:
+    """`(rows, columns)` float32, NaN where missing. A level outside a column's own has a negative code."""
+    matrix = np.empty((len(table.frame), len(columns)), np.float32)
+    for place, column in enumerate(columns):
+        if "levels" in column:
+            codes = encode_levels(table.frame[column["name"]], column["levels"])
+            matrix[:, place] = np.where(codes == ABSENT, np.nan, codes)
+        else:
+            matrix[:, place] = read_numbers(table, column["name"], remedy) - column["offset"]
+    return matrix
+
+
+def describe_values(column: Column, values: np.ndarray) -> tuple[str, str]:
+    """The column's kind and its levels or range, for the report."""
+    if "levels" in column:
+        return "categories", quoted(column["levels"])
+    low, high = (float(end) + column["offset"] for end in pd.Series(values).agg(["min", "max"]))
+    digits = 15 if column["offset"] else 6
+    return "numbers", f"{low:.{digits}g} to {high:.{digits}g}"

@@ -1,0 +1,49 @@
+"""The levels of a categorical column: which spellings are one level, and in which order levels stand."""
+
+import collections
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.classes import comparable, fold_text
+from ordinal_jax.tables.numbers import is_missing
+
+ABSENT = -1
+UNKNOWN = -2
+
+
+def _spelling(text: str) -> str:
+    """Exports write the code 2 as 2.0 or 2,0. Other zeros stay: the diagnoses 250.1 and 250.10 differ."""
+    if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
+        return re.sub(r"\.00?$", "", text.replace(",", "."))
+    return text
+
+
+def _order(level: str) -> tuple:
+    key = comparable(level)
+    return isinstance(key, str), key, level
+
+
+def find_levels(cells: pd.Series, *, keep_case: bool) -> tuple[list[str], list[str]]:
+    """The levels, each in its commonest spelling, and the spellings that were merged into those."""
+    counts = cells.value_counts(sort=False)
+    counts = counts[~is_missing(counts.index.to_series())]
+    spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for text, count in counts.items():
+        spelling = _spelling(text)
+        spellings[spelling if keep_case else fold_text(spelling)][spelling] += count
+    ranked = [[spelling for spelling, _ in counter.most_common()] for counter in spellings.values()]
+    return sorted((first for first, *_ in ranked), key=_order), [text for _, *rest in ranked for text in rest]
+
+
+def encode_levels(cells: pd.Series, levels: Sequence[str]) -> np.ndarray:
+    """Each cell's place in `levels`, `ABSENT` or `UNKNOWN`. Case counts only where it tells levels apart."""
+    exact = {level: code for code, level in enumerate(levels)}
+    folded: dict[str, int] = {}
+    for code, key in enumerate(map(fold_text, levels)):
+        folded[key] = UNKNOWN if key in folded else code
+    rows, distinct = pd.factorize(cells)
+    codes = [exact.get(text, folded.get(fold_text(text), UNKNOWN)) for text in map(_spelling, distinct)]
+    return np.where(is_missing(pd.Series(distinct)), ABSENT, np.array(codes, int))[rows]

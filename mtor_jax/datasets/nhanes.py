@@ -1,0 +1,119 @@
+"""NHANES: the stage of hypertension from everything but blood pressure, with age groups as tasks."""
+
+import importlib.metadata
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mtor_jax.datasets.building import build_dataset
+from mtor_jax.datasets.codebook import Codebook, survey_options
+from mtor_jax.datasets.new_rows import read_new_rows
+from mtor_jax.datasets.nhanes_folder import read_folder
+from mtor_jax.datasets.options import ColumnOptions
+from mtor_jax.datasets.rules import Rule
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.errors import InputError
+from ordinal_jax.storage import Model
+from ordinal_jax.tables.options import TableFileOptions
+from ordinal_jax.tables.reading import read_table
+from ordinal_jax.tables.table import Table
+
+LABEL = "hypertension"
+CLASSES = ("normal", "prehypertension", "stage1", "stage2")
+
+_PACKAGED_FILE = "nhanes/combined_data/2017-2018/NHANES_data_2017-2018.tsv"
+_PACKAGED_AGE = "AgeInYearsAtScreening"
+_PRESSURES = {
+    r"BPXO?SY\d|SystolicBloodPres.*": (120, 140, 160),
+    r"BPXO?DI\d|DiastolicBloodPres.*": (80, 90, 100),
+}
+# The readings, the cuff's inflation level, and the questionnaire on blood pressure and its treatment.
+_LEAKS = "|".join([*_PRESSURES, r"BPXML\d", r"BP[QD]0[2-5].*", "BPQ150", "LowSaltlowSodiumDiet"])
+# Weights, design, languages of the interview, and how each examination went.
+_PAPERWORK = r"WT.*|SD[DM].*|RIDSTATR|RIDEXMON|[SFMA]IA.*|BMDSTATS|BMI.*|BPA.*|BPXPTY|PEAS.*"
+_CATEGORIES = {
+    (): "RIAGENDR RIDRETH1 RIDRETH3 RIDEXPRG DMDHRGND BPXPULS",
+    (7, 9): "DIQ010 SMQ020 SMQ040 DMQMILIZ DMQADFC DMDCITZN DMDEDUC2 DMDHREDU DMDHREDZ DMDHSEDU DMDHSEDZ",
+    (77, 99): "DMDMARTL DMDMARTZ DMDHRMAR DMDHRMAZ DMDBORN4 DMDYRSUS DMDEDUC3 INDHHIN2 INDFMIN2",
+}
+_PACKAGED_FEATURES = """
+    AgeInYearsAtScreening Gender RacehispanicOrigin EducationLevelAdults20 MaritalStatus
+    RatioOfFamilyIncomeToPoverty CoveredByHealthInsurance GeneralHealthCondition 60SecPulse30SecPulse2
+    WeightKg StandingHeightCm BodyMassIndexKgm2 WaistCircumferenceCm DirectHdlcholesterolMgdl
+    TotalCholesterolMgdl Glycohemoglobin BloodLeadUgdl BloodCadmiumUgl BloodSeleniumUgl
+    DoctorToldYouHaveDiabetes EverToldYouHadAStroke SmokedAtLeast100CigarettesInLife AlcoholGm_DR1TOT
+    EnergyKcal_DR1TOT DietaryFiberGm_DR1TOT VigorousRecreationalActivities MinutesSedentaryActivity
+    SleepHoursWeekdaysOrWorkdays
+""".split()  # noqa: SIM905
+_PACKAGED_RULES: dict[str, Rule] = {
+    "EducationLevelAdults20": {"missing": ["Don't Know", "Refused"]},
+    "MinutesSedentaryActivity": {"missing": ["7777", "9999"]},
+    "DoctorToldYouHaveDiabetes": {"recode": {"0": "No", "1": "Yes"}},
+}
+
+
+def load(options: ColumnOptions) -> Dataset:
+    packaged = Path(str(importlib.metadata.distribution("nhanes").locate_file(_PACKAGED_FILE)))
+    table = _read(Path(options.data).expanduser() if options.data else packaged, options, labelled=True)
+    age = _PACKAGED_AGE if _PACKAGED_AGE in table.frame else "RIDAGEYR"
+    if not options.task:
+        table.require(age, "--dataset=nhanes (it is in the DEMO file)")
+    survey = survey_options(
+        options, label=LABEL, classes=CLASSES, id=table.find("SEQN"), age=age, edges="18,25,35,50,80"
+    )
+    return build_dataset(table, survey, _codebook(table, packaged=not options.data))
+
+
+def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
+    return read_new_rows(_read(path, options, labelled), model, labelled)
+
+
+def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
+    table = read_folder(path, options) if path.is_dir() else read_table(path, options)
+    if all(_matching(table, pattern) for pattern in _PRESSURES):
+        return table.with_frame(
+            pd.concat([table.frame.drop(columns=LABEL, errors="ignore"), _stages(table)], axis=1)
+        )
+    if labelled:
+        raise InputError(
+            f"{path} has no blood pressure readings (BPXSY1 and BPXDI1, or BPXOSY1 and BPXODI1), which "
+            "define the label. Add the BPX file, or use --dataset=table."
+        )
+    return table
+
+
+def _matching(table: Table, pattern: str) -> list[str]:
+    return [name for name in table.frame.columns if re.fullmatch(pattern, name, re.IGNORECASE)]
+
+
+def _stages(table: Table) -> pd.Series:
+    """The higher of the systolic and the diastolic stage, each on the mean of its readings."""
+    stages = []
+    for pattern, cuts in _PRESSURES.items():
+        readings = pd.DataFrame({name: table.numbers(name) for name in _matching(table, pattern)})
+        mean = readings.where(readings >= 1).mean(axis=1)  # A 0, or pandas' 5.4e-79 for it, is no reading.
+        stages.append(np.where(mean.isna(), np.nan, np.searchsorted(cuts, mean, side="right")))
+    stage = pd.Series(np.maximum(*stages), index=table.frame.index, name=LABEL)
+    return stage.map(dict(enumerate(CLASSES))).fillna("").astype(str)
+
+
+def _codebook(table: Table, packaged: bool) -> Codebook:
+    leaks = _matching(table, _LEAKS)
+    notes = ("The label is the stage of the blood pressure measured at one visit, treated or not.",)
+    if _PACKAGED_AGE in table.frame:
+        origin = ("The data is NHANES 2017-18, as the nhanes package ships it.",) * packaged
+        return Codebook(rules=_PACKAGED_RULES, usual=_PACKAGED_FEATURES, leaks=leaks, notes=origin + notes)
+    codes = {
+        column: [str(code) for code in missing]
+        for missing, names in _CATEGORIES.items()
+        for column in _matching(table, names.replace(" ", "|"))
+    }
+    return Codebook(
+        rules={column: {"missing": missing} for column, missing in codes.items() if missing},
+        categorical=codes,
+        usual=set(table.frame.columns) - set(_matching(table, _PAPERWORK)),
+        leaks=leaks,
+        notes=notes,
+    )

@@ -1,0 +1,99 @@
+"""What names, groups, weighs and labels each row, and the account of the rows left out."""
+
+import collections
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mtor_jax.datasets.bins import cut
+from mtor_jax.datasets.columns import read_numbers
+from ordinal_jax.classes import encode_labels
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.numbers import is_missing
+from ordinal_jax.tables.table import Table
+
+MAX_ID_CHARACTERS = 300
+
+
+def _names(table: Table, column: str) -> np.ndarray:
+    if (long := (table.frame[column].str.len() > MAX_ID_CHARACTERS).to_numpy()).any():
+        raise table.refusal(column, long, f"is past the limit of {MAX_ID_CHARACTERS} characters. Shorten it.")
+    return table.frame[column].to_numpy(str)
+
+
+def read_ids(table: Table, column: str | None) -> np.ndarray:
+    """The id column's text, with the line where a cell is empty; with no column, the rows counted from 1."""
+    if column is None:
+        return np.arange(1, len(table.frame) + 1).astype(f"U{len(str(len(table.frame)))}")
+    ids = _names(table, column)
+    return (
+        np.where(ids == "", np.char.add("line ", table.frame.index.to_numpy(str)), ids) if "" in ids else ids
+    )
+
+
+def read_groups(table: Table, column: str | None, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each row's group, and what the user should know of them."""
+    if column is None:
+        if repeats := int(pd.Series(ids).duplicated().sum()):
+            return ids, [
+                f"{repeats:,} rows repeat an earlier id, and there is no --group. Rows with one id are taken "
+                "for one patient, and kept on one side of the split; if that is wrong, set --group or drop --id."
+            ]
+        return ids, []
+    absent = is_missing(table.frame[column])
+    notes = (
+        [f"{absent.sum():,} rows have no {column!r}, so each is a group by its id."] if absent.any() else []
+    )
+    return np.where(absent, ids, _names(table, column)), notes
+
+
+def read_weights(table: Table, column: str | None) -> np.ndarray | None:
+    if column is None:
+        return None
+    weights = table.numbers(column)
+    if (weights < 0).any():
+        raise table.refusal(column, weights < 0, "is negative, which a sample weight cannot be.")
+    if not weights.any():
+        raise InputError(f"{table.path}: every weight in {column!r} is 0. Check --sample_weight.")
+    return weights
+
+
+def read_labels(
+    table: Table, source: Mapping[str, Any], classes: tuple[str, ...]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    name = source["label"]
+    if source["label_bins"]:
+        return cut(read_numbers(table, name), source["label_bins"]), classes
+    return encode_labels(table.frame[name], classes, f"{table.path}: column {name!r}")
+
+
+def reasons_to_leave_out(
+    table: Table, source: Mapping[str, Any], labels: np.ndarray, known: np.ndarray | None
+) -> np.ndarray:
+    """For each row, why it can be neither learned from nor scored, or "". A `known` reason comes first."""
+    reasons = np.full(len(labels), "", object) if known is None else known.astype(object)
+    reasons[(reasons == "") & (labels < 0)] = f"no {source['label']}"
+    for name in (*(column["name"] for column in source["task"]), source["sample_weight"]):
+        if name in table.frame:
+            reasons[(reasons == "") & is_missing(table.frame[name])] = f"no {name}"
+    return reasons
+
+
+def account(table: Table, ids: np.ndarray, reasons: np.ndarray) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """The listing of the rows left out and a sentence that counts them, if there are any."""
+    out = reasons != ""
+    listing = pd.DataFrame(
+        {
+            "id": [*ids[out].tolist(), *(f"line {line}" for line in table.empty_lines)],
+            "reason": [*reasons[out], *["empty row"] * len(table.empty_lines)],
+        }
+    )
+    if listing.empty:
+        return {}, []
+    counts = "; ".join(f"{why}: {count:,}" for why, count in collections.Counter(listing["reason"]).items())
+    if out.all():
+        raise InputError(f"{table.path} has no usable row ({counts}). Check those columns.")
+    total = len(ids) + len(table.empty_lines)
+    return {"left_out": listing}, [f"{len(listing):,} of {total:,} rows were left out ({counts})."]

@@ -1,0 +1,88 @@
+"""Tasks: the combinations of the task columns' levels or bins that occur in the data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mtor_jax.datasets.bins import bin_names, cut, parse_edges
+from mtor_jax.datasets.columns import read_numbers
+from mtor_jax.datasets.levels import UNKNOWN, encode_levels, find_levels
+from mtor_jax.datasets.options import ColumnOptions
+from mtor_jax.datasets.rules import split_flag
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.table import Table
+
+TaskColumn = dict[str, Any]
+"""A `name`, and either the `edges` that cut it or its `levels`."""
+
+MAX_TASKS = 1000
+ONLY_TASK = "all"
+
+
+def parse_task_edges(table: Table, options: ColumnOptions) -> dict[str, list[float]]:
+    """Each task column's edges, empty where it is not binned."""
+    edges: dict[str, list[float]] = {table.require(name, "--task"): [] for name in options.task}
+    for text in options.task_bins:
+        column, items = split_flag(table, "task_bins", text)
+        if column is None and len(edges) == 1:
+            (column,) = edges
+        if column is None or column not in edges:
+            raise InputError(
+                f"--task_bins={text} must name one of the columns in --task, as in "
+                "--task=sex,age --task_bins=age:35,50,65."
+            )
+        if edges[column]:
+            raise InputError(f"--task_bins cuts {column!r} twice. Give its edges once.")
+        edges[column] = parse_edges(items, "task_bins")
+    return edges
+
+
+def describe_task_column(table: Table, name: str, edges: list[float], *, keep_case: bool) -> TaskColumn:
+    if edges:
+        return {"name": name, "edges": edges}
+    _check_count(table.frame[name].nunique(), [name])
+    return {"name": name, "levels": find_levels(table.frame[name], keep_case=keep_case)[0]}
+
+
+def encode_tasks(table: Table, columns: Sequence[TaskColumn]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's task, and the tasks' names. No task column may have a missing cell."""
+    if not columns:
+        return np.zeros(len(table.frame), np.int32), (ONLY_TASK,)
+    codes = pd.DataFrame({place: _codes(table, column) for place, column in enumerate(columns)})
+    grouped = codes.groupby(list(codes))
+    _check_count(grouped.ngroups, [column["name"] for column in columns])
+    words = [_words(column, alone=len(columns) == 1) for column in columns]
+    names = tuple(
+        ", ".join(choices[code] for choices, code in zip(words, combination, strict=True))
+        for combination in sorted(codes.drop_duplicates().itertuples(index=False))
+    )
+    return grouped.ngroup().to_numpy(np.int32), names
+
+
+def _check_count(count: int, names: Sequence[str]) -> None:
+    if count > MAX_TASKS:
+        raise InputError(
+            f"--task={','.join(names)} makes {count:,} tasks, and the limit is {MAX_TASKS:,}. "
+            "Cut numeric columns with --task_bins, or cross fewer columns."
+        )
+
+
+def _codes(table: Table, column: TaskColumn) -> np.ndarray:
+    name = column["name"]
+    if "edges" in column:
+        return cut(read_numbers(table, name), column["edges"])
+    codes = encode_levels(table.frame[name], column["levels"])
+    if (codes == UNKNOWN).any():
+        known = ", ".join(column["levels"][:20])
+        raise table.refusal(
+            name, codes == UNKNOWN, f"is an unknown task; the model has {known}. Correct the row."
+        )
+    return codes
+
+
+def _words(column: TaskColumn, alone: bool) -> list[str]:
+    if "edges" in column:
+        return [f"{column['name']} {name}" for name in bin_names(column["edges"])]
+    return [level if alone else f"{column['name']}={level}" for level in column["levels"]]
