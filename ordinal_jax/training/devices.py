@@ -25,3 +25,8 @@ def replicate(tree: Any) -> Any:
     """Copies `tree` to every device, as `pmap` returns it, so that the step compiles once."""
     everywhere = NamedSharding(Mesh(np.array(jax.devices()), (AXIS,)), PartitionSpec())
     return jax.device_put(jax.tree.map(np.array, tree), everywhere)
+
+
+def device_mean(tree: Any, axis_name: str | None) -> Any:
+    """The mean of `tree` over a `pmap` axis, or `tree` itself if there is none."""
+    return tree if axis_name is None else jax.lax.pmean(tree, axis_name)
