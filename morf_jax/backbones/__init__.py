@@ -1,0 +1,1 @@
+"""Convolutional backbones. Their parameters are named as in torchvision and timm."""

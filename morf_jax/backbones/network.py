@@ -1,0 +1,64 @@
+"""A backbone, global average pooling and one dense layer; and the trimming of its kernels."""
+
+import pkgutil
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from morf_jax.backbones.layers import Conv
+from morf_jax.options import BACKBONES
+
+
+class Network(nn.Module):
+    """Maps `(batch, height, width, channels)` to `(batch, num_outputs)`.
+
+    Attributes:
+        axis_name: the `pmap` axis over which batch norm is synchronised in training.
+        conv_dtype: the type that convolutions compute in; by default the input's.
+    """
+
+    backbone: str
+    num_outputs: int
+    axis_name: str | None = None
+    conv_dtype: str | None = None
+
+    @nn.compact
+    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        def unit(
+            conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1
+        ) -> jax.Array:
+            x = Conv(features, size, stride, self.conv_dtype or x.dtype, name=conv)(x)
+            return nn.BatchNorm(
+                use_running_average=not train,
+                momentum=0.9,
+                axis_name=self.axis_name,
+                param_dtype=x.dtype,
+                force_float32_reductions=False,
+                name=norm,
+            )(x)
+
+        maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images)
+        return nn.Dense(self.num_outputs, param_dtype=maps.dtype, name="output")(maps.mean((1, 2)))
+
+
+def trim_kernels(params: dict[str, Any], windows: dict[str, Any]) -> dict[str, Any]:
+    """Drops the taps that only meet padding. The function is the same, and the optimiser has less to do."""
+    return params | {name: {"kernel": params[name]["kernel"][_live(windows[name])]} for name in windows}
+
+
+def restore_kernels(
+    trimmed: dict[str, Any], whole: dict[str, Any], windows: dict[str, Any]
+) -> dict[str, Any]:
+    """Undoes `trim_kernels`, taking the dropped taps from `whole`."""
+    restored = dict(trimmed)
+    for name in windows:
+        kernel = np.array(whole[name]["kernel"])
+        kernel[_live(windows[name])] = trimmed[name]["kernel"]
+        restored[name] = {"kernel": kernel}
+    return restored
+
+
+def _live(layer: dict[str, Any]) -> tuple[slice, ...]:
+    return tuple(window.live for window in layer["kernel"])

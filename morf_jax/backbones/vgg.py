@@ -1,0 +1,16 @@
+"""The convolutions of VGG-16 (Simonyan and Zisserman, 2015), with batch norm."""
+
+import jax
+
+from morf_jax.backbones.layers import Unit, max_pool
+
+
+def vgg16(unit: Unit, x: jax.Array) -> jax.Array:
+    index = 0  # in torchvision's list of layers, which counts activations and pools too
+    for features, count in [(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]:
+        for _ in range(count):
+            x = jax.nn.relu(unit(f"features.{index}", f"features.{index + 1}", x, features))
+            index += 3
+        x = max_pool(x, size=2, padding=0)
+        index += 1
+    return x

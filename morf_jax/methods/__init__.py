@@ -1,0 +1,1 @@
+"""The image methods as the commands call them: `fit` and `apply`."""

@@ -1,0 +1,158 @@
+"""What training is for every image method: the network's start, the optimiser and the batches."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from morf_jax.augment import augment
+from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+from morf_jax.options import ImageOptions
+from ordinal_jax.batch import Batch
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.errors import InputError
+from ordinal_jax.inference import make_validate
+from ordinal_jax.method import Diagnostics, Outputs
+from ordinal_jax.splits import Split
+from ordinal_jax.storage import Model
+from ordinal_jax.training.batches import Batches
+from ordinal_jax.training.devices import AXIS
+from ordinal_jax.training.loop import Learner, train
+
+_SAMPLED_IMAGES = 256
+
+
+def network_outputs(spec: dict[str, Any], arrays: dict[str, Any], images: jax.Array) -> jax.Array:
+    """The stored network's outputs for images as a dataset gives them."""
+    network = Network(spec["backbone"], spec["num_outputs"])
+    variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
+    with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
+        return jnp.asarray(network.apply(variables, _standardised(spec, _in_range(spec["range"], images))))
+
+
+def _in_range(limits: list[float], images: Any) -> Any:
+    black, white = limits
+    return ((images - float(black)) / (white - black)).clip(0, 1)
+
+
+def _standardised(spec: dict[str, Any], images: jax.Array) -> jax.Array:
+    return (images - spec["mean"]) / spec["deviation"]
+
+
+class Recipe:
+    """One fit's network and optimiser. A method adds its loss, and calls `run`.
+
+    Attributes:
+        params, batch_stats: the network's first values, with trimmed kernels.
+        key: for the method's own first draws.
+    """
+
+    def __init__(self, dataset: Dataset, split: Split, options: ImageOptions, num_outputs: int) -> None:
+        height, width, _ = dataset.source["shape"]
+        if "rotate" in options.augment and height != width:
+            raise InputError(f"--augment=rotate needs square images, not {height}×{width}. Leave rotate out.")
+        assert options.backbone is not None
+        self._dataset, self._split, self._options = dataset, split, options
+        self._batches = _batches(dataset, split.train, options)
+        self._spec = {
+            "backbone": options.backbone,
+            "num_outputs": num_outputs,
+            **_brightness(dataset, split.train),
+        }
+        self._network = Network(
+            options.backbone, num_outputs, AXIS, None if options.precision == "float32" else options.precision
+        )
+        self._start, self.key = _first_variables(self._network, dataset.source["shape"], options)
+        self.params = trim_kernels(self._start["params"], self._start["windows"])
+        self.batch_stats = self._start["batch_stats"]
+        self.schedule = _schedule(options, self._batches.steps)
+        self.optimizer = optax.chain(
+            optax.add_decayed_weights(options.weight_decay), optax.adam(self.schedule)
+        )
+
+    def prepare(self, batch: Batch, key: jax.Array) -> Batch:
+        """Scales and augments a device's share of a batch."""
+        images = augment(key, _in_range(self._spec["range"], batch.inputs), self._options.augment, AXIS)
+        return batch._replace(inputs=_standardised(self._spec, images))
+
+    def forward(
+        self, params: Any, batch_stats: Any, images: jax.Array, key: jax.Array | None = None
+    ) -> tuple[jax.Array, Any]:
+        """The network in training mode: its outputs, and the new batch statistics. It draws nothing."""
+        variables = {"params": params, "batch_stats": batch_stats}
+        outputs, changed = self._network.apply(variables, images, train=True, mutable=["batch_stats"])
+        return outputs, changed["batch_stats"]
+
+    def run(
+        self, learner: Learner, state: Any, apply: Callable[..., Outputs], workdir: Path | None, **spec: Any
+    ) -> tuple[Model, Diagnostics]:
+        """Trains, and returns the model with whole kernels. `spec` is the method's own part of the spec."""
+        spec = self._spec | spec
+        validate = make_validate(lambda *args: apply(spec, *args), self._dataset, self._split.validation)
+        trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)
+        params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
+        note = f"The model is that of epoch {trained.epoch} of {len(trained.history)}."
+        return Model(spec, trained.arrays | {"params": params}), Diagnostics(
+            {"history": trained.history}, (note,)
+        )
+
+
+def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batches:
+    labels, weights = dataset.labels[rows], dataset.row_weights(rows)
+    if options.class_weights == "balanced":
+        weights = weights / np.bincount(labels, weights)[labels]
+        weights /= weights.mean()
+
+    def take(positions: np.ndarray) -> Batch:
+        positions = positions % len(rows)
+        return Batch(dataset.take(rows[positions]), labels[positions], weights[positions])
+
+    return Batches(take, len(rows) * options.repeats, options.batch_size, drop_last=True)
+
+
+def _brightness(dataset: Dataset, rows: np.ndarray) -> dict[str, Any]:
+    """The mean and the deviation of the pixels in an even sample of the training rows."""
+    limits = list(dataset.source["range"])
+    sample = rows[:: -(-len(rows) // _SAMPLED_IMAGES)]
+    images = (_in_range(limits, dataset.take(row)) for row in sample[:, None])
+    mean, square = np.mean([(image.mean(), np.mean(image**2)) for image in images], axis=0)
+    return {"range": limits, "mean": float(mean), "deviation": max(float(square - mean**2), 1e-6) ** 0.5}
+
+
+def _first_variables(
+    network: Network, shape: list[int], options: ImageOptions
+) -> tuple[dict[str, Any], jax.Array]:
+    def initialise(seed: int) -> tuple[Any, jax.Array]:
+        network_key, method_key = jax.random.split(jax.random.key(seed))
+        return network.init(network_key, jnp.zeros((1, *shape))), method_key
+
+    loaded = {}
+    if options.pretrained:
+        from morf_jax.backbones.pretrained import (
+            find_weights,
+            read_weights,
+        )  # the hub's client is slow to import
+
+        like = jax.eval_shape(initialise, 0)[0]
+        loaded = read_weights(find_weights(options.pretrained), like, network.backbone)
+    variables, key = jax.jit(initialise)(options.seed)
+    variables = jax.device_get(variables)
+    for collection, layers in loaded.items():
+        for name, layer in layers.items():
+            variables[collection][name] = jax.tree.map(
+                lambda old, new: new.astype(old.dtype), variables[collection][name], layer
+            )
+    return variables, key
+
+
+def _schedule(options: ImageOptions, steps: int) -> optax.Schedule:
+    rate, total = options.learning_rate, options.epochs * steps
+    assert rate is not None
+    if options.schedule == "cosine":
+        return optax.warmup_cosine_decay_schedule(rate / 10, rate, total // 20, total)
+    drops = {round(0.8 * options.epochs) * steps: 0.1} if options.schedule == "step" else {}
+    return optax.piecewise_constant_schedule(rate, drops)

@@ -1,0 +1,143 @@
+"""The image methods' options, presets and tables of names. This module does not import JAX."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ordinal_jax.errors import InputError
+from ordinal_jax.options import Entry, LoopOptions, option
+
+BACKBONES = {
+    "small": "morf_jax.backbones.small:small",
+    "resnet18": "morf_jax.backbones.resnet:resnet18",
+    "resnet34": "morf_jax.backbones.resnet:resnet34",
+    "vgg16": "morf_jax.backbones.vgg:vgg16",
+}
+HEADS = {
+    "ce": "morf_jax.heads.softmax:cross_entropy",
+    "poisson": "morf_jax.heads.unimodal:poisson",
+    "binomial": "morf_jax.heads.unimodal:binomial",
+    "nsb": "morf_jax.heads.sequential:stick_breaking",
+    "udm": "morf_jax.heads.cumulative:udm",
+    "sord": "morf_jax.heads.softmax:sord",
+    "coral": "morf_jax.heads.cumulative:coral",
+    "corn": "morf_jax.heads.sequential:corn",
+}
+AUGMENTATIONS = ("mirror", "flip", "rotate", "reverse", "shift", "noise")
+WIDE_OUTPUTS = 256
+"""The dense layer's outputs for the forests that do not use each output exactly once."""
+MAX_NODES = 2**16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions(LoopOptions):
+    backbone: str | None = option(
+        None, "The CNN; by default small, or resnet18 with --pretrained.", choices=tuple(BACKBONES)
+    )
+    pretrained: str | None = option(
+        None, "Start from these weights: a Hugging Face name or a safetensors file."
+    )
+    learning_rate: float | None = option(
+        None, "Adam's highest rate; by default 0.002, or 0.0003 with --pretrained.", above=0
+    )
+    weight_decay: float = option(1e-4, "L2 decay, added to the gradient.", minimum=0)
+    schedule: str = option(
+        "cosine",
+        "The rate's course; step divides it by 10 after 80% of the epochs.",
+        choices=("cosine", "step", "constant"),
+    )
+    augment: tuple[str, ...] = option(
+        ("mirror", "shift"),
+        "Random changes in training: mirror is left-right, flip is upside down, rotate is by quarter turns, "
+        "and reverse is the channels' order. Leave it empty for none.",
+        choices=AUGMENTATIONS,
+    )
+    repeats: int = option(1, "Copies of the training rows in one epoch.", minimum=1)
+    class_weights: str = option(
+        "none", "balanced gives every class the same total weight in the loss.", choices=("none", "balanced")
+    )
+    precision: str = option(
+        "float32",
+        "The type that convolutions compute in; bfloat16 is for GPUs.",
+        choices=("float32", "bfloat16"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size < 2:
+            raise InputError("Batch norm needs --batch_size=2 or more.")
+        if self.backbone is None:
+            object.__setattr__(self, "backbone", "resnet18" if self.pretrained else "small")
+        if self.learning_rate is None:
+            object.__setattr__(self, "learning_rate", 3e-4 if self.pretrained else 2e-3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestOptions(ImageOptions):
+    num_trees: int = option(4, "Trees in the forest.", minimum=1)
+    depth: int = option(
+        3, "Levels of a tree, the leaves' included: depth 3 has 4 leaves.", minimum=2, maximum=16
+    )
+    leaves: str = option(
+        "em", "Learn the leaves by EM after each epoch, or by backpropagation.", choices=("em", "backprop")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.num_nodes > MAX_NODES:
+            raise InputError(
+                f"A forest may have at most {MAX_NODES} split nodes. Lower --depth or --num_trees."
+            )
+
+    @property
+    def num_nodes(self) -> int:
+        return self.num_trees * (2 ** (self.depth - 1) - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GfsOptions(ForestOptions):
+    gfs_share: float = option(
+        0.5,
+        "The GFS forest's share of the loss; at 1 the fixed forest is never trained.",
+        minimum=0,
+        maximum=1,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaOptions(ForestOptions):
+    tww_learning_rate: float = option(1e-3, "Adam's rate for the tree-weighting net.", above=0)
+    centred_weights: bool = option(
+        False, "Shift the tree weights to a mean of 1, so that they cannot all saturate."
+    )
+    meta_every: int = option(1, "Update the tree-weighting net on every so many steps.", minimum=1)
+
+
+_PAPER = {
+    "backbone": "resnet18",
+    "epochs": 150,
+    "batch_size": 16,
+    "learning_rate": 1e-3,
+    "schedule": "step",
+    "augment": (),
+    "keep": "last",
+}
+
+
+def _forest(options: type[ForestOptions], **arguments: Any) -> Entry:
+    return Entry("morf_jax.methods.forest", options, {"paper": _PAPER}, arguments)
+
+
+def _head(name: str, **defaults: Any) -> Entry:
+    presets = {"default": defaults, "paper": _PAPER | defaults}
+    return Entry("morf_jax.methods.head", ImageOptions, presets, {"head": name})
+
+
+METHODS = {
+    "morf": _forest(MetaOptions, gfs=True, wide=False),
+    "morf_c": _forest(MetaOptions, gfs=True, wide=True),
+    "corf": _forest(ForestOptions, gfs=False, wide=True),
+    "corf_gfs": _forest(GfsOptions, gfs=True, wide=False),
+    "corf_tww": _forest(MetaOptions, gfs=False, wide=True),
+    **{name: _head(name) for name in HEADS},
+    "udm": _head("udm", class_weights="balanced"),
+}
