@@ -59,8 +59,10 @@ class Dataset:
 
     def row_weights(self, rows: np.ndarray) -> np.ndarray:
         """The rows' sample weights, rescaled to a mean of 1."""
-        if self.weights is None or not len(rows):
+        if self.weights is None:
             return np.ones(len(rows))
+        if not self.weights[rows].any():
+            return np.zeros(len(rows))
         return self.weights[rows] / self.weights[rows].mean()
 
     def fingerprint(self) -> str:

@@ -1,7 +1,7 @@
 """Runs a method's `apply` over a dataset's rows, a bounded batch at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -10,20 +10,25 @@ from ordinal_jax.dataset import Dataset
 from ordinal_jax.method import Outputs
 from ordinal_jax.metrics import summary_metrics
 
-Apply = Callable[[Any, Any], Outputs]
+Result = TypeVar("Result")
 
 _BATCH_VALUES = 2**20
 _BATCH_ROWS = 4096
 
 
-def apply_to_rows(apply: Apply, arrays: Any, dataset: Dataset, rows: np.ndarray) -> Outputs:
+def rows_per_batch(dataset: Dataset) -> int:
+    values = sum(leaf.size for leaf in jax.tree.leaves(dataset.take(np.zeros(1, int))))
+    return int(np.clip(_BATCH_VALUES // max(values, 1), 1, min(_BATCH_ROWS, len(dataset))))
+
+
+def apply_to_rows(
+    apply: Callable[[Any, Any], Result], arrays: Any, dataset: Dataset, rows: np.ndarray
+) -> Result:
     """The outputs of a jitted `apply(arrays, inputs)` for one or more rows, as NumPy arrays.
 
     The last batch is padded, so that one shape is compiled.
     """
-    values = sum(leaf.size for leaf in jax.tree.leaves(dataset.take(rows[:1])))
-    size = int(np.clip(_BATCH_VALUES // values, 1, min(_BATCH_ROWS, len(dataset))))
-    arrays = jax.device_put(arrays)
+    size, arrays = rows_per_batch(dataset), jax.device_put(arrays)
     parts = [
         jax.device_get(apply(arrays, dataset.take(np.resize(rows[start : start + size], size))))
         for start in range(0, len(rows), size)
@@ -31,7 +36,9 @@ def apply_to_rows(apply: Apply, arrays: Any, dataset: Dataset, rows: np.ndarray)
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(rows)], *parts)
 
 
-def make_validate(apply: Apply, dataset: Dataset, rows: np.ndarray) -> Callable[[Any], dict] | None:
+def make_validate(
+    apply: Callable[[Any, Any], Outputs], dataset: Dataset, rows: np.ndarray
+) -> Callable[[Any], dict] | None:
     """The loop's `validate` for a pure `apply(arrays, inputs)`; None if there are no rows."""
     if not len(rows):
         return None

@@ -28,25 +28,29 @@ def summary_metrics(
     return {name: float(np.average(value, weights=weights)) for name, value in values.items()}
 
 
-def confusion_metrics(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """Quadratic weighted kappa, the MAE averaged over the classes present, and each class's figures."""
-    grades = np.arange(len(classes))
+def agreement_metrics(confusion: np.ndarray) -> dict[str, float | None]:
+    """Quadratic weighted kappa, and the MAE averaged over the classes that occur."""
+    grades = np.arange(len(confusion))
     distance = np.abs(grades[:, None] - grades)
-    actual, predicted, hits = confusion.sum(1), confusion.sum(0), np.diag(confusion)
-    by_chance = np.outer(actual, predicted) / confusion.sum()
+    actual = confusion.sum(1)
+    by_chance = np.outer(actual, confusion.sum(0)) / confusion.sum()
     disagreement = _ratio((confusion * distance**2).sum(), (by_chance * distance**2).sum())
-    present = actual > 0
     return {
         "qwk": None if disagreement is None else 1 - disagreement,
-        "amae": float(np.mean((confusion * distance).sum(1)[present] / actual[present])),
-        "per_class": {
-            name: {
-                "precision": _ratio(hits[c], predicted[c]),
-                "recall": _ratio(hits[c], actual[c]),
-                "f1": _ratio(2 * hits[c], actual[c] + predicted[c]),
-            }
-            for c, name in enumerate(classes)
-        },
+        "amae": float(np.mean((confusion * distance).sum(1)[actual > 0] / actual[actual > 0])),
+    }
+
+
+def class_metrics(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each class's precision, recall and F1."""
+    counts = zip(classes, np.diag(confusion), confusion.sum(1), confusion.sum(0), strict=True)
+    return {
+        name: {
+            "precision": _ratio(hits, predicted),
+            "recall": _ratio(hits, actual),
+            "f1": _ratio(2 * hits, actual + predicted),
+        }
+        for name, hits, actual, predicted in counts
     }
 
 

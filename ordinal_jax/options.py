@@ -129,3 +129,39 @@ class SplitOptions(Options):
     score: str = option(
         "test", "validation leaves the test rows unscored, for tuning.", choices=("test", "validation")
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class UncertaintyOptions(Options):
+    calibration: str = option(
+        "scaling",
+        "scaling fits a temperature and class biases on the validation rows.",
+        choices=("scaling", "none"),
+    )
+    intervals: str = option(
+        "overall",
+        "Where the intervals of grades reach their coverage.",
+        choices=("overall", "per_class", "none"),
+    )
+    coverage: float = option(
+        0.9, "The share of true grades that the intervals should hold.", above=0, maximum=0.9999
+    )
+    decision: str = option(
+        "own",
+        "How to pick one grade: by the method's own rule, the median, the mode, or "
+        "a cut-off that reaches --recall.",
+        choices=("own", "median", "mode", "recall"),
+    )
+    recall: float | None = option(
+        None, "The share of --recall_class and the grades above it to find.", above=0, maximum=1
+    )
+    recall_class: str | None = option(None, "The lowest grade that --recall counts; by default the top one.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recall is not None and self.decision == "own":
+            object.__setattr__(self, "decision", "recall")
+        if (self.decision == "recall") != (self.recall is not None):
+            raise InputError("--decision=recall and --recall, such as --recall=0.95, go together.")
+        if self.recall_class is not None and self.recall is None:
+            raise InputError("--recall_class needs --recall, such as --recall=0.95.")

@@ -29,15 +29,15 @@ class Grid(NamedTuple):
 
 def gather(path: Path, rows: Iterator[Row], header_row: int | None, *, ragged: bool = False) -> Grid:
     """Reads all `rows`. If `ragged`, a row may end before its last, empty cells, as in a sheet."""
-    rows = (row for row in rows if row[1] and row[0] >= (header_row or 0))
-    first = list(itertools.islice(itertools.dropwhile(lambda row: not _filled(row), rows), FIRST_ROWS))
+    rows = itertools.dropwhile(lambda row: row[0] < (header_row or 0) or not _filled(row), rows)
+    first = list(itertools.islice(rows, FIRST_ROWS))
     if not first:
         below = f" from line {header_row} on. Check --header_row" if header_row else ""
         raise InputError(f"{path} is empty{below}.")
     place = 0 if header_row else _find_header(path, first)
     line, names = first[place]
-    while not names[-1].strip() and not any(_extent(row) >= len(names) for row in first[place:]):
-        names = names[:-1]
+    used = max(map(_extent, first[place:]))
+    names = (names + [""] * used * ragged)[:used]
     check_shape(path, 0, len(names))
     body = _even_rows(path, itertools.chain(first[place + 1 :], rows), len(names), line, ragged)
     notes = (f"The column names are on line {line} of {path.name}; what stands above was passed over.",)
@@ -69,15 +69,23 @@ def _find_header(path: Path, rows: list[Row]) -> int:
 
 
 def _even_rows(path: Path, rows: Iterator[Row], width: int, header: int, ragged: bool) -> Iterator[Row]:
+    """A blank line is a row only where an empty row has no other form, and never at the end."""
+    blank: list[int] = []
     for row in rows:
         line, cells = row
+        if not cells:
+            blank += [line] * (ragged or width == 1)
+            continue
+        if blank:
+            yield from ((empty, [""] * width) for empty in blank)
+            blank = []
         if len(cells) == width:
             yield row
         elif _extent(row) <= width and (ragged or len(cells) > width):
             yield line, (cells + [""] * width)[:width]
         elif _filled(row):
             raise InputError(
-                f"{path}, line {line}: {len(cells)} cells, but line {header} names {width} columns. "
+                f"{path}, line {line}: the cells number {len(cells)}, but line {header} names {width} columns. "
                 "Mend or remove the line; if the names stand below a title row, give their line with "
                 "--header_row."
             )

@@ -13,8 +13,8 @@ MAX_LINE_CHARACTERS = 2**22
 def check_bytes(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds more than the limit of {MAX_BYTES / 2**30:g} GiB, unpacked. "
-            "Keep only the rows and columns that you need."
+            f"{path} holds more than the limit of {MAX_BYTES / 2**30:g} GiB unpacked, or is a packed file "
+            "cut short. Keep only the rows and columns that you need."
         )
 
 

@@ -89,5 +89,5 @@ def _decimal_mark(frame: pd.DataFrame, options: TableFileOptions, separator: str
     if separator is None:
         return ".", ","
     if found := find_decimal_mark(frame[name] for name in frame):
-        return found, ""
+        return found, "." if found == separator else ""
     return ".", ".," if separator == ";" else ","

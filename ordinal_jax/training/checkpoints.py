@@ -12,6 +12,8 @@ import safetensors.numpy
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import write_bytes
 
+CHECKPOINT = "checkpoint.safetensors"
+
 
 class Progress(NamedTuple):
     """The state after `len(history)` epochs, and the model's arrays after epoch `kept_epoch`."""

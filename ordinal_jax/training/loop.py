@@ -16,10 +16,8 @@ from ordinal_jax.errors import TrainingError
 from ordinal_jax.options import LoopOptions
 from ordinal_jax.tables.writing import write_csv
 from ordinal_jax.training.batches import Batches
-from ordinal_jax.training.checkpoints import Progress, load_checkpoint, save_checkpoint
+from ordinal_jax.training.checkpoints import CHECKPOINT, Progress, load_checkpoint, save_checkpoint
 from ordinal_jax.training.devices import AXIS, replicate
-
-CHECKPOINT = "checkpoint.safetensors"
 
 
 class StepRecord(NamedTuple):
