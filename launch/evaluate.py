@@ -1,0 +1,33 @@
+"""Scores a trained model on labelled data from elsewhere, and writes a report.
+
+python -m launch.evaluate --model=WORKDIR --data=PATH --workdir=DIR
+"""
+
+import sys
+from dataclasses import dataclass
+
+from launch import catalogue, flags
+from launch.command import Command, required
+from ordinal_jax.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(Options):
+    model: str | None = option(None, "The workdir of a finished run.")
+    data: str | None = option(None, "Labelled data of the kind that the model was trained on.")
+    workdir: str | None = option(None, "A new folder for the predictions, metrics and report.")
+
+
+def _evaluate(given: flags.Given) -> None:
+    model, data, workdir = (required(name, given.pop(name, None)) for name in ("model", "data", "workdir"))
+    from launch import evaluation, runtime, stored
+
+    runtime.start()
+    predictor = stored.Predictor.load(model)
+    evaluation.run(predictor, predictor.read(data, given, labelled=True), str(data), workdir)
+
+
+main = Command(__doc__, {"Files": [EvaluateOptions], "Reading the data": catalogue.READ_OPTIONS}, _evaluate)
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

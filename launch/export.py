@@ -1,0 +1,40 @@
+"""Writes a model as a jax.export file, which needs only JAX to run, on any batch size.
+
+python -m launch.export --model=WORKDIR --output=FILE
+"""
+
+import sys
+from dataclasses import dataclass
+
+from launch import flags
+from launch.command import Command, check_output, required
+from ordinal_jax.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    model: str | None = option(None, "The workdir of a finished run.")
+    output: str | None = option(None, "The file to write.")
+
+
+def _export(given: flags.Given) -> None:
+    model, output = (required(name, given.get(name)) for name in ("model", "output"))
+    import jax
+
+    from launch import stored
+    from ordinal_jax.files import write_bytes
+
+    check_output(output, *stored.model_folder(model).glob("*"))
+    exported = stored.Predictor.load(model).export()
+    write_bytes(output, bytes(exported.serialize()))
+    (inputs,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+    print(
+        f"Wrote {output}\nIt takes {inputs}\nand gives "
+        f"{jax.tree.unflatten(exported.out_tree, exported.out_avals)}"
+    )
+
+
+main = Command(__doc__, {"Files": [ExportOptions]}, _export)
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The self-contained HTML pages of a run and of a sweep."""

@@ -1,0 +1,34 @@
+"""Trains one method on one fold, and writes its model, predictions, metrics and report.
+
+    python -m launch.train --method=morf --dataset=lidc
+
+The same command resumes a run that was stopped.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from launch import flags, settings
+from launch.command import Command
+from ordinal_jax.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(Options):
+    workdir: str | None = option(None, "The run's folder; by default runs/<method>-<dataset>-<hash>.")
+
+
+def _train(given: flags.Given) -> None:
+    workdir = given.pop("workdir", None)
+    chosen = settings.resolve(given)
+    from launch import pipeline, runtime
+
+    runtime.start()
+    pipeline.run(chosen, pipeline.load_dataset(chosen), Path(workdir).expanduser() if workdir else None)
+
+
+main = Command(__doc__, {"The run": [settings.Choice, TrainOptions], **settings.GROUPS}, _train)
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
