@@ -1,18 +1,69 @@
-"""Tells the user what a reader left out."""
+"""What manifests of images and lists of nodules share, and the listing of what a reader left out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.classes import comparable, encode_labels
+from ordinal_jax.dataset import UNLABELLED, Dataset
+from ordinal_jax.tables.table import Table
+
+
+def listed_paths(table: Table, wanted_by: str) -> tuple[list[str], list[Path]]:
+    """The column `path` with forward slashes, and the files. Relative paths start at the table's folder."""
+    column = table.require("path", wanted_by)
+    names = [name.replace("\\", "/") for name in table.frame[column]]
+    paths = [table.path.parent / name for name in names]
+    missing = np.array([not (name and path.exists()) for name, path in zip(names, paths, strict=True)])
+    if missing.any():
+        cause = f"does not exist. Correct it; a relative path starts at {table.path.parent.absolute()}."
+        raise table.refusal(column, missing, cause)
+    return names, paths
+
+
+def column_or(table: Table, name: str, default: str | Sequence[str]) -> np.ndarray:
+    """An optional column's text, with `default` where it has none."""
+    column = table.find(name)
+    cells = np.full(len(table.frame), "") if column is None else table.frame[column].to_numpy(str)
+    return np.where(cells == "", default, cells)
+
+
+def listed_labels(table: Table, classes: Sequence[str], required: bool) -> np.ndarray:
+    """The column `label` among a model's classes."""
+    if not required:
+        return known_labels(column_or(table, "label", "").tolist(), classes)
+    column = table.require("label", "an evaluation")
+    labels, _ = encode_labels(table.frame[column], classes, f"{table.path}, column {column!r},")
+    if (labels == UNLABELLED).any():
+        raise table.refusal(column, labels == UNLABELLED, "is no label. Fill it in, or remove the row.")
+    return labels
+
+
+def known_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Each value's place among the classes; any other value is `UNLABELLED`."""
+    places = {comparable(name): place for place, name in enumerate(classes)}
+    return np.array([places.get(comparable(value), UNLABELLED) for value in values], int)
+
+
+def passed_over(table: Table) -> list[tuple[str, str]]:
+    return [(f"line {line}", "the row is empty") for line in table.empty_lines]
 
 
 def with_left_out(dataset: Dataset, left_out: Sequence[tuple[str, str]]) -> Dataset:
     """Adds the listing of these ids and reasons, and a note that counts them."""
     if not left_out:
         return dataset
+    listings = {**dataset.listings, "left_out": left_out_listing(left_out)}
+    return replace(dataset, notes=(*dataset.notes, left_out_note(left_out)), listings=listings)
+
+
+def left_out_listing(left_out: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(left_out, columns=["id", "reason"])
+
+
+def left_out_note(left_out: Sequence[tuple[str, str]]) -> str:
     name, reason = left_out[0]
-    note = f"Left out: {len(left_out)}, listed in left_out.csv. The first is {name}: {reason.rstrip('.')}."
-    listings = {**dataset.listings, "left_out": pd.DataFrame(left_out, columns=["id", "reason"])}
-    return replace(dataset, notes=(*dataset.notes, note), listings=listings)
+    return f"Left out and listed: {len(left_out):,}. The first is {name}: {reason.rstrip('.')}."

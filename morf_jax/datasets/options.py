@@ -4,11 +4,20 @@ from dataclasses import dataclass
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import DatasetOptions, Entry, option
+from ordinal_jax.tables.options import TableFileOptions
 
 CUBE = 32
 """Voxels along each side of a nodule's crop."""
 
 MAX_READERS = 4
+DEFAULT_SIZE = 128
+
+_FITS = ("pad", "crop", "stretch")
+_FIT_HELP = "How an image of other proportions is made to fit."
+_CHANNELS_HELP = "1 for grey and 3 for colour. Unset: colour if any image has it."
+_DUPLICATES_HELP = (
+    "Images whose thumbnails have this cosine similarity, or more, stay on one side of the split."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +41,69 @@ class LidcOptions(CropOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_window("hu_window", self.hu_window)
+        _check_window("hu_window", self.hu_window)
 
 
-def check_window(flag: str, window: tuple[float, ...]) -> None:
+@dataclass(frozen=True, kw_only=True)
+class CentreOptions(TableFileOptions):
+    coordinates: str = option(
+        "lps",
+        "What a list of nodules means by x, y and z: mm in DICOM's LPS or NIfTI's RAS, or voxels from 0.",
+        choices=("lps", "ras", "voxel"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PixelOptions(DatasetOptions):
+    """How any image becomes the model's input. All of it is stored with the model."""
+
+    image_size: tuple[int, ...] = option(
+        (),
+        f"The input's side, or height and width. Unset: {DEFAULT_SIZE}, or a tfds set's fixed size.",
+        minimum=8,
+        maximum=4096,
+    )
+    image_fit: str = option("pad", _FIT_HELP, choices=_FITS)
+    channels: int | None = option(None, _CHANNELS_HELP, choices=(1, 3))
+    window: tuple[float, ...] = option((), "The values that are black and white in images of over 8 bits.")
+    middle_slice: bool = option(False, "Read the middle slice of a file that has several.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.image_size) > 2:
+            raise InputError("--image_size takes a side, such as 128, or a height and a width: 128,192.")
+        if self.window:
+            _check_window("window", self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BusiOptions(PixelOptions):
+    image_fit: str = option("stretch", _FIT_HELP, choices=_FITS)
+    channels: int | None = option(1, _CHANNELS_HELP, choices=(1, 3))
+    duplicate_similarity: float | None = option(0.85, _DUPLICATES_HELP, above=0, maximum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImagesOptions(PixelOptions, TableFileOptions):
+    classes: tuple[str, ...] = option((), "The grades, lowest first. Needed unless they are numbers.")
+    group: str | None = option(None, "The column, such as the patient, whose rows are never split.")
+    group_pattern: str | None = option(
+        None,
+        "A regular expression whose first bracket finds the patient in a file's name, such as ^(p[0-9]+)_.",
+    )
+    split_column: str | None = option(None, "The column that says train, validation, calibration or test.")
+    duplicate_similarity: float | None = option(None, _DUPLICATES_HELP, above=0, maximum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TfdsOptions(PixelOptions):
+    image: str = option("image", "The feature that holds the image.")
+    label: str | None = option(None, "The feature that holds the grade; by default the one named label.")
+    classes: tuple[str, ...] = option((), "The grades, lowest first; by default in the dataset's order.")
+    group: str | None = option(None, "The feature, such as the patient, whose rows are never split.")
+
+
+def _check_window(flag: str, window: tuple[float, ...]) -> None:
     if len(window) != 2 or window[0] >= window[1]:
         raise InputError(f"--{flag} takes two rising values, black and white, such as --{flag}=-1000,400.")
 
@@ -47,5 +115,21 @@ DATASETS = {
         "morf_jax.datasets.lidc.dataset",
         LidcOptions,
         {"default": {"augment": _EVERY_TURN}, "paper": {"learning_rate": 1e-3, "weight_decay": 1e-4}},
+        read_options=CentreOptions,
     ),
+    "busi": Entry(
+        "morf_jax.datasets.busi",
+        BusiOptions,
+        {
+            "paper": {
+                "learning_rate": 5e-5,
+                "weight_decay": 5e-5,
+                "augment": ("mirror", "noise"),
+                "repeats": 3,
+            }
+        },
+        read_options=TableFileOptions,
+    ),
+    "images": Entry("morf_jax.datasets.images.dataset", ImagesOptions, read_options=TableFileOptions),
+    "tfds": Entry("morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions),
 }

@@ -1,7 +1,6 @@
 """The crops file: one cube for each nodule, with its scores, in NumPy's .npz format."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.lidc.nodules import Nodule
+from morf_jax.datasets.limits import MAX_CROPS_BYTES, check_limit
 from morf_jax.datasets.options import CUBE, MAX_READERS
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import replacing
 
-MAX_BYTES = 4 * 2**30
 KINDS = ("outline", "slab", "cube")
 
 # Each array's type, and its shape after the first axis.
@@ -38,7 +38,7 @@ class Crops:
     """Arrays with one row for each nodule.
 
     Attributes:
-        kind: "cube" is CT throughout; "slab" is CT only in the slices that cut the nodule; "outline" is a mask.
+        kind: "cube" is CT throughout; "slab" only where a slice cuts the nodule; "outline" is a mask.
         crop: the rule that sized the cubes.
         left_out: an id and a reason for each scan or nodule that is not here.
     """
@@ -137,17 +137,14 @@ def require_arrays(path: Path | str, arrays: Mapping[str, np.ndarray], *names: s
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"{path} does not exist. Give the path of a crops file (.npz).")
-    try:
+    with decoding(path, "a crops file (.npz): it is cut short, or of another format"):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        if size <= MAX_BYTES:
-            with np.load(path) as stored:
-                return {name: np.asarray(stored[name]) for name in stored}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, MemoryError) as error:
-        raise InputError(f"{path} is cut short, damaged or no crops file ({error}). {_REMEDY}") from error
-    raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB. Use fewer nodules.")
+        check_limit(path, size, MAX_CROPS_BYTES, "bytes unpacked")
+        with np.load(path) as stored:
+            return {name: np.asarray(stored[name]) for name in stored}
 
 
 def _check_layout(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

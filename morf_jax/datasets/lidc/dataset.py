@@ -1,24 +1,34 @@
 """`--dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from morf_jax.datasets.lidc.archive import archive_crops
+from morf_jax.datasets.lidc.centres import centre_crops
 from morf_jax.datasets.lidc.crops import Crops, read_crops, require_arrays
 from morf_jax.datasets.lidc.outlines import WHITE, outline_crops
-from morf_jax.datasets.listing import with_left_out
-from morf_jax.datasets.options import CUBE, CropOptions, LidcOptions
+from morf_jax.datasets.listing import listed_labels, with_left_out
+from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
+from morf_jax.datasets.scans.nifti import is_nifti
+from morf_jax.datasets.walk import files_below
 from ordinal_jax.dataset import UNLABELLED, Dataset, digest
 from ordinal_jax.errors import InputError
-from ordinal_jax.options import Options
 from ordinal_jax.storage import Model
+from ordinal_jax.tables.reading import read_table
 
 CLASSES = ("benign", "unsure", "malignant")
 SCORE_CUTS = (2.5, 3.5)
 
 _MIDDLE = 15
+_LUNG_HU = -300
+_AIR_HU = -900
+_NEW_SCAN = (
+    "For a new scan, give a CSV file with the columns path, x, y and z: the scan and a nodule's centre."
+)
 _KINDS = {"outline": "outlines", "slab": "CT slabs", "cube": "whole CT cubes"}
 
 
@@ -29,9 +39,8 @@ def load(options: LidcOptions) -> Dataset:
         "shape": [CUBE, CUBE, options.planes],
         "range": [0, WHITE] if crops.kind == "outline" else list(options.hu_window),
         "crop": crops.crop,
-        "min_readers": options.min_readers,
     }
-    return _dataset(str(options.data), crops, source, labelled=True)
+    return _rated_dataset(str(options.data), crops, source, labelled=True)
 
 
 def prepare(options: CropOptions) -> Crops:
@@ -45,8 +54,20 @@ def prepare(options: CropOptions) -> Crops:
     return _not_empty(str(options.data), crops.with_readers(options.min_readers))
 
 
-def read(path: Path, model: Model, options: Options, labelled: bool) -> Dataset:
+def read(path: Path, model: Model, options: CentreOptions, labelled: bool) -> Dataset:
+    """Reads a crops file, a download of LIDC-IDRI, or a table of scans and nodule centres."""
     source = model.spec["source"]
+    if is_nifti(path) or path.suffix.lower() == ".dcm":
+        raise InputError(f"{path} is a scan. {_NEW_SCAN}")
+    if path.is_file() and path.suffix.lower() != ".npz":
+        _check_kind(path, "cube", source)
+        table = read_table(path, options)
+        labels = listed_labels(table, CLASSES, labelled)
+        return _dataset(centre_crops(table, source["crop"], options), {**source, "kind": "cube"}, labels)
+    if path.is_dir():
+        _check_kind(path, "cube", source)
+        if not any(file.suffix.lower() == ".xml" for file in files_below(path)):
+            raise InputError(f"{path} has no XML file that says where the nodules are. {_NEW_SCAN}")
     crops = _open(path, source["crop"])
     _check_kind(path, crops.kind, source)
     if crops.crop != source["crop"]:
@@ -54,13 +75,11 @@ def read(path: Path, model: Model, options: Options, labelled: bool) -> Dataset:
             f"{path} was cut with --crop={crops.crop}, and the model's nodules with --crop={source['crop']}. "
             "Prepare it again with the model's rule."
         )
-    if labelled and "n_readers" in crops.arrays:
-        crops = crops.with_readers(source["min_readers"])
-    return _dataset(str(path), _not_empty(str(path), crops), {**source, "kind": crops.kind}, labelled)
+    return _rated_dataset(str(path), _not_empty(str(path), crops), {**source, "kind": crops.kind}, labelled)
 
 
 def _open(path: Path, crop: str) -> Crops:
-    return read_crops(path)
+    return archive_crops(path, crop) if path.is_dir() else read_crops(path)
 
 
 def _not_empty(name: str, crops: Crops) -> Crops:
@@ -85,35 +104,59 @@ def _check_kind(path: Path, kind: str, source: Mapping[str, Any]) -> None:
     raise InputError(f"{path} gives {_KINDS[kind]}, and the model was trained on {_KINDS[trained]}. {remedy}")
 
 
-def _dataset(name: str, crops: Crops, source: Mapping[str, Any], labelled: bool) -> Dataset:
+def grade(scores: np.ndarray) -> np.ndarray:
+    """Mean scores up to 2.5 are benign, and those from 3.5 malignant.
+
+    >>> grade(np.array([2.5, 2.75, 3.25, 3.5])).tolist()
+    [0, 1, 1, 2]
+    """
+    return (scores > SCORE_CUTS[0]).astype(int) + (scores >= SCORE_CUTS[1])
+
+
+def _rated_dataset(name: str, crops: Crops, source: Mapping[str, Any], labelled: bool) -> Dataset:
     if labelled:
         require_arrays(name, crops.arrays, "malignancy_mean", "patient_id")
-    ids, planes = crops.arrays["nodule_id"], source["shape"][2]
-    scores = crops.arrays.get("malignancy_mean", np.full(len(ids), np.nan)).astype(float)
+    scores = crops.arrays.get("malignancy_mean", np.full(len(crops), np.nan)).astype(float)
     rated = (scores >= 1) & (scores <= 5)
     if labelled and not rated.all():
         raise InputError(
             f"{name}: malignancy_mean must lie between 1 and 5, and is {scores[~rated][0]} "
-            f"for {ids[~rated][0]}. Correct or remove that nodule."
+            f"for {crops.arrays['nodule_id'][~rated][0]}. Correct or remove that nodule."
         )
+    dataset = _dataset(crops, source, np.where(rated, grade(scores), UNLABELLED))
+    return replace(dataset, scores=scores, score_cuts=SCORE_CUTS) if rated.all() else dataset
+
+
+def _dataset(crops: Crops, source: Mapping[str, Any], labels: np.ndarray) -> Dataset:
+    ids, planes = crops.arrays["nodule_id"], source["shape"][2]
     first = _MIDDLE - (planes - 1) // 2
     images = np.ascontiguousarray(crops.arrays["volume"][:, first : first + planes].transpose(0, 2, 3, 1))
     dataset = Dataset(
         ids=ids,
         groups=crops.arrays.get("patient_id", ids),
-        labels=np.where(rated, (scores > SCORE_CUTS[0]).astype(int) + (scores >= SCORE_CUTS[1]), UNLABELLED),
+        labels=labels,
         classes=CLASSES,
         take=images.__getitem__,
         source=source,
         digest=digest(images),
-        scores=scores if rated.all() else None,
-        score_cuts=SCORE_CUTS,
-        notes=_notes(crops.kind, planes),
+        remarks=_remarks(crops) if crops.kind == "cube" else None,
+        notes=kind_notes(crops.kind, planes),
     )
     return with_left_out(dataset, crops.left_out)
 
 
-def _notes(kind: str, planes: int) -> tuple[str, ...]:
+def _remarks(crops: Crops) -> np.ndarray:
+    volume = crops.arrays["volume"]
+    doubts = {
+        "no lung near this centre: check the coordinates, and that the scan is in HU": volume.min((1, 2, 3))
+        > _LUNG_HU,
+        "nothing but air near this centre: check the coordinates": volume.max((1, 2, 3)) < _AIR_HU,
+        "the cube reaches beyond the scan": ~crops.arrays.get("z_valid", np.ones((1, 1), bool)).all(1),
+    }
+    return np.select(list(doubts.values()), list(doubts), "")
+
+
+def kind_notes(kind: str, planes: int) -> tuple[str, ...]:
     if kind == "outline":
         return (
             "These are the radiologists' outlines, not CT: the model sees a nodule's shape and size alone.",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist
 
 from morf_jax.datasets.options import CUBE, MAX_READERS
 
@@ -59,11 +59,8 @@ class Nodule:
     @cached_property
     def diameter_mm(self) -> float:
         """The longest line within one slice of a mark, averaged over the marks."""
-        widths = [
-            max(pdist(contour.pixels * self.pixel_mm).max(initial=0) for contour in mark.contours)
-            for mark in self.marks
-        ]
-        return float(np.mean(widths))
+        lines = [[contour.pixels * self.pixel_mm for contour in mark.contours] for mark in self.marks]
+        return float(np.mean([max(cdist(line, line).max() for line in mark) for mark in lines]))
 
     @property
     def objection(self) -> str | None:
@@ -98,7 +95,7 @@ def group_marks(
         if np.bincount(groups).max() <= MAX_READERS or reach < _LEAST_REACH:
             break
     centres = np.array([points.mean(0) for points in voxels])
-    members = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
+    members = [np.flatnonzero(groups == group).tolist() for group in range(groups.max() + 1)]
     nodules = [Nodule(tuple(marks[i] for i in rows), centres[rows].mean(0), pixel_mm) for rows in members]
     return sorted(nodules, key=lambda nodule: nodule.centre[0])
 

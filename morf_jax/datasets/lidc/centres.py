@@ -1,0 +1,82 @@
+"""Cuts cubes out of new CT scans, at the nodule centres that a table lists."""
+
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from morf_jax.datasets.lidc.crops import Crops
+from morf_jax.datasets.lidc.nodules import cube_offsets
+from morf_jax.datasets.listing import column_or, listed_paths, passed_over
+from morf_jax.datasets.options import CUBE, CentreOptions
+from morf_jax.datasets.scans.dicom import open_folder
+from morf_jax.datasets.scans.nifti import RAS_TO_LPS, is_nifti, open_nifti
+from morf_jax.datasets.scans.scan import Scan
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.table import Table
+
+_WANTED_BY = "a list of nodules (path, x, y, z)"
+_MAX_DIAMETER_MM = 200
+
+
+def centre_crops(table: Table, crop: str, options: CentreOptions) -> Crops:
+    """One cube for each row, in the table's order. Each scan is opened once."""
+    names, paths = listed_paths(table, _WANTED_BY)
+    centres = np.column_stack([_filled_numbers(table, axis, _WANTED_BY) for axis in "xyz"])
+    diameters = _diameters(table) if crop == "diameter" else np.zeros(len(paths))
+    rows_of: dict[tuple[Path, str], list[int]] = {}
+    for row, key in enumerate(zip(paths, column_or(table, "series_uid", ""), strict=True)):
+        rows_of.setdefault(key, []).append(row)
+    volume, valid = np.empty((len(paths), CUBE, CUBE, CUBE), np.int16), np.empty((len(paths), CUBE), bool)
+    for (path, series_uid), rows in tqdm(rows_of.items(), "Cutting nodules", leave=False, disable=None):
+        scan = _open_scan(path, series_uid)
+        for row in rows:
+            point = _point(scan, centres[row], options, f"{table.path}, line {table.frame.index[row]}")
+            volume[row], valid[row] = scan.cut(point, cube_offsets(crop, diameters[row]))
+    places = [f"{name} at {x:g} {y:g} {z:g}" for name, (x, y, z) in zip(names, centres, strict=True)]
+    arrays = {
+        "volume": volume,
+        "z_valid": valid,
+        "nodule_id": column_or(table, "id", places),
+        "patient_id": column_or(table, "group", names),
+    }
+    return Crops(arrays, "cube", crop, tuple(passed_over(table)))
+
+
+def _filled_numbers(table: Table, name: str, wanted_by: str) -> np.ndarray:
+    column = table.require(name, wanted_by)
+    numbers = table.numbers(column, "Correct it.")
+    if np.isnan(numbers).any():
+        raise table.refusal(column, np.isnan(numbers), "is missing. Fill it in, or remove the row.")
+    return numbers
+
+
+def _diameters(table: Table) -> np.ndarray:
+    wanted_by = "a model trained with --crop=diameter"
+    diameters = _filled_numbers(table, "diameter_mm", wanted_by)
+    if (wrong := (diameters <= 0) | (diameters > _MAX_DIAMETER_MM)).any():
+        cause = f"is not above 0 and at most {_MAX_DIAMETER_MM} mm. Correct it."
+        raise table.refusal(table.require("diameter_mm", wanted_by), wrong, cause)
+    return diameters
+
+
+def _open_scan(path: Path, series_uid: str) -> Scan:
+    if path.is_dir():
+        return open_folder(path, series_uid).scan
+    if not is_nifti(path):
+        raise InputError(f"{path} is no scan. Give the folder of a DICOM series, or a .nii or .nii.gz file.")
+    return open_nifti(path)
+
+
+def _point(scan: Scan, centre: np.ndarray, options: CentreOptions, where: str) -> np.ndarray:
+    if options.coordinates == "voxel":
+        point = scan.point(centre[::-1])
+    else:
+        point = centre * (RAS_TO_LPS if options.coordinates == "ras" else 1)
+    if not scan.holds(scan.voxel(point)):
+        raise InputError(
+            f"{where}: the centre ({', '.join(f'{value:g}' for value in centre)}) lies outside {scan.name}, "
+            f"which spans {scan.extent()} mm in LPS, and {' × '.join(map(str, scan.last_voxel[::-1] + 1))} "
+            f"voxels. Correct the centre, or --coordinates={options.coordinates}."
+        )
+    return point

@@ -1,0 +1,1 @@
+"""CT volumes from DICOM series and NIfTI files, in the patient's coordinates."""

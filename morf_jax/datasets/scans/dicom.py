@@ -1,0 +1,155 @@
+"""Reads DICOM files, and assembles a CT series from them whatever their names."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pydicom
+from pydicom.pixels import apply_modality_lut, get_decoder
+
+from morf_jax.datasets.damage import DamagedFile, decoding
+from morf_jax.datasets.limits import MAX_FILE_BYTES, MAX_PIXELS, MAX_VOXELS, check_limit
+from morf_jax.datasets.scans.scan import Scan
+from morf_jax.datasets.walk import files_below
+from ordinal_jax.classes import quoted
+from ordinal_jax.errors import InputError
+
+_SAME_PLACE_MM = 1e-3
+
+
+class Series(NamedTuple):
+    """A CT series, with each slice's UID and z from the feet up."""
+
+    scan: Scan
+    patient: str
+    series_uid: str
+    image_uids: tuple[str, ...]
+    slice_z: np.ndarray
+    thickness_mm: float
+
+
+class _Slice(NamedTuple):
+    path: Path
+    uid: str
+    number: int
+    origin: np.ndarray
+    steps: np.ndarray
+    size: tuple[int, int]
+    patient: str
+    thickness_mm: float
+
+
+def is_dicom(path: Path) -> bool:
+    """Scanners often write no ending, so the file's first bytes count too."""
+    return path.suffix.lower() in (".dcm", ".dicom") or (path.is_file() and pydicom.misc.is_dicom(path))
+
+
+def read_dicom(path: Path) -> pydicom.Dataset:
+    """The file's tags. Its pixels are read when `stored_pixels` asks for them."""
+    check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
+    tags = pydicom.dcmread(path, defer_size=4096, force=path.suffix.lower() in (".dcm", ".dicom"))
+    if "SOPClassUID" not in tags and "Rows" not in tags:
+        raise DamagedFile(path, "is cut short, or no DICOM file")
+    # Files without the preamble, from old scanners, use the standard's default encoding.
+    tags.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    return tags
+
+
+def stored_pixels(path: Path, tags: pydicom.Dataset, frame: int = 0) -> np.ndarray:
+    check_limit(path, tags.Rows * tags.Columns, MAX_PIXELS, "pixels")
+    syntax = tags.file_meta.TransferSyntaxUID
+    if not get_decoder(syntax).is_available:
+        raise InputError(f"{path} is compressed as {syntax.name}. To read it, run: pip install python-gdcm")
+    return pydicom.pixels.pixel_array(tags, index=frame)
+
+
+def ct_series_uid(path: Path) -> str | None:
+    """The series of a CT slice. Scout views, X-rays, reports and segmentations have none."""
+    with warnings.catch_warnings(action="ignore"), decoding(path, "DICOM"):
+        tags = read_dicom(path)
+        if tags.Modality != "CT" or "LOCALIZER" in (tags.get("ImageType") or ()):
+            return None
+        return str(tags.SeriesInstanceUID)
+
+
+def open_folder(folder: Path, series_uid: str = "") -> Series:
+    """The folder's only CT series, or the one with this UID."""
+    found = defaultdict(list)
+    for path in filter(is_dicom, files_below(folder)):
+        if (uid := ct_series_uid(path)) is not None:
+            found[uid].append(path)
+    if not found:
+        raise InputError(f"{folder} holds no CT slices in DICOM. Give a CT series' folder, or a NIfTI file.")
+    if series_uid not in found and (series_uid or len(found) > 1):
+        shown = ", ".join(f"{uid} ({len(paths)} slices)" for uid, paths in list(found.items())[:8])
+        raise InputError(
+            f"{folder} holds {f'no series {series_uid}, but' if series_uid else 'several series:'} {shown}. "
+            "Give the folder of one series, or its UID in a column named series_uid."
+        )
+    series_uid = series_uid or next(iter(found))
+    return open_series(str(folder), series_uid, found[series_uid])
+
+
+def open_series(name: str, series_uid: str, paths: Sequence[Path]) -> Series:
+    slices = _in_order(name, [_read_slice(path) for path in paths])
+    first, origins = slices[0], np.array([one.origin for one in slices])
+    check_limit(name, len(slices) * first.size[0] * first.size[1], MAX_VOXELS, "voxels")
+
+    def read(start: int, stop: int) -> np.ndarray:
+        return np.stack([_hounsfield_units(one.path) for one in slices[start:stop]])
+
+    thickness = first.thickness_mm or float(np.median(np.linalg.norm(np.diff(origins, axis=0), axis=1)))
+    scan = Scan(name, origins, first.steps, first.size, read)
+    return Series(scan, first.patient, series_uid, tuple(one.uid for one in slices), origins[:, 2], thickness)
+
+
+def _read_slice(path: Path) -> _Slice:
+    with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
+        tags = read_dicom(path)
+        if int(tags.get("NumberOfFrames") or 1) > 1:
+            raise InputError(f"{path} holds a whole volume in one DICOM file. Convert it to NIfTI.")
+        along_row, along_column = np.array(tags.ImageOrientationPatient, float).reshape(2, 3)
+        steps = np.array([along_column, along_row]) * np.array(tags.PixelSpacing, float).reshape(2, 1)
+        origin = np.array(tags.ImagePositionPatient, float).reshape(3)
+        if not (np.isfinite([origin, *steps]).all() and np.cross(*steps).any()):
+            raise DamagedFile(path, "has no usable position, orientation or pixel spacing")
+        return _Slice(
+            path=path,
+            uid=str(tags.get("SOPInstanceUID", "")),
+            number=int(tags.get("InstanceNumber") or 0),
+            origin=origin,
+            steps=steps,
+            size=(tags.Rows, tags.Columns),
+            patient=str(tags.get("PatientID") or ""),
+            thickness_mm=float(tags.get("SliceThickness") or 0),
+        )
+
+
+def _in_order(name: str, slices: list[_Slice]) -> list[_Slice]:
+    """By position. Where a slice was sent twice, as in a few LIDC scans, the lower instance number stays."""
+    first = slices[0]
+    for other in slices:
+        if other.size != first.size or not np.allclose(other.steps, first.steps, atol=1e-3):
+            raise InputError(
+                f"{name}: {quoted([first.path.name, other.path.name])} share a series, but differ in size, "
+                "spacing or orientation. Remove the slices that do not belong."
+            )
+    normal = np.cross(*first.steps)
+    normal /= np.linalg.norm(normal) * np.sign(normal[np.abs(normal).argmax()])
+    by_place: dict[int, _Slice] = {}
+    for one in sorted(slices, key=lambda one: one.number):
+        by_place.setdefault(round(one.origin @ normal / _SAME_PLACE_MM), one)
+    if len(by_place) < 2:
+        raise InputError(f"{name} has one slice only. Give the whole series.")
+    if len({one.uid for one in slices}) >= 2 * len(by_place):
+        raise InputError(f"{name} passes over the same places several times in one series. Keep one pass.")
+    return [by_place[place] for place in sorted(by_place)]
+
+
+def _hounsfield_units(path: Path) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
+        tags = read_dicom(path)
+        return apply_modality_lut(stored_pixels(path, tags), tags).astype(np.float32).reshape(tags.Rows, -1)

@@ -1,0 +1,86 @@
+"""A stack of parallel slices that knows where it lies in the patient.
+
+Points are `(x, y, z)` in mm, in DICOM's LPS system: x runs to the patient's left, y to the back and z to the
+head. Voxels are `(slice, row, column)`, from 0, and may be fractions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.ndimage import map_coordinates
+
+from ordinal_jax.errors import InputError
+
+AIR = -1024
+MAX_GAP_MM = 12.0
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Slices may lie unevenly, in any orientation, and sheared by a tilted gantry.
+
+    Attributes:
+        name: the file or folder, for messages.
+        origins: `(slices, 3)`, the point of each slice's first pixel. There are two slices or more.
+        steps: `(2, 3)`, the move from one row to the next, and from one column to the next.
+        size: rows and columns.
+        read: maps `start, stop` to those slices in HU. No other slice is decoded.
+    """
+
+    name: str
+    origins: np.ndarray
+    steps: np.ndarray
+    size: tuple[int, int]
+    read: Callable[[int, int], np.ndarray]
+
+    @cached_property
+    def _normal(self) -> np.ndarray:
+        normal = np.cross(*self.steps)
+        return normal / np.linalg.norm(normal) * np.sign((self.origins[-1] - self.origins[0]) @ normal)
+
+    def _origin(self, slices: np.ndarray) -> np.ndarray:
+        return make_interp_spline(np.arange(len(self.origins)), self.origins, k=1)(slices)
+
+    def point(self, voxels: np.ndarray) -> np.ndarray:
+        return self._origin(voxels[..., 0]) + voxels[..., 1:] @ self.steps
+
+    def voxel(self, points: np.ndarray) -> np.ndarray:
+        heights = self.origins @ self._normal
+        slices = make_interp_spline(heights, np.arange(len(heights)), k=1)(points @ self._normal)
+        pixels = (points - self._origin(slices)) @ np.linalg.pinv(self.steps)
+        return np.concatenate([slices[..., None], pixels], -1)
+
+    @property
+    def last_voxel(self) -> np.ndarray:
+        return np.array([len(self.origins), *self.size]) - 1
+
+    def holds(self, voxels: np.ndarray) -> np.ndarray:
+        # The allowance keeps a point on the very edge inside, whatever a file format's rounding.
+        return (np.abs(voxels - self.last_voxel / 2) <= self.last_voxel / 2 + 0.501).all(-1)
+
+    def extent(self) -> str:
+        """The box around the scan, for messages."""
+        corners = self.point(np.array(list(np.ndindex(2, 2, 2))) * self.last_voxel)
+        spans = zip("xyz", corners.min(0), corners.max(0), strict=True)
+        return ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in spans)
+
+    def cut(self, centre: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cube at `offsets` from a point in the scan, and which of its planes meet the scan.
+
+        Its axes are z, y and x. It is interpolated linearly, and is air outside the scan.
+        """
+        grid = np.stack(np.meshgrid(offsets, offsets, offsets, indexing="ij")[::-1], -1)
+        voxels = self.voxel(centre + grid)
+        inside = self.holds(voxels)
+        voxels = np.clip(voxels, 0, self.last_voxel)
+        start, stop = int(voxels[..., 0].min()), int(np.ceil(voxels[..., 0].max())) + 1
+        if (gap := np.diff(self.origins[start:stop] @ self._normal).max(initial=0)) > MAX_GAP_MM:
+            raise InputError(f"{self.name} has a gap of {gap:.0f} mm at the nodule. Add the missing slices.")
+        slices = np.clip(self.read(start, stop), AIR, np.iinfo(np.int16).max)
+        cube = map_coordinates(slices, np.moveaxis(voxels - (start, 0, 0), -1, 0), float, 1, mode="nearest")
+        if not np.isfinite(cube).all():
+            raise InputError(f"{self.name} has NaN pixels at the nodule. Fill them, or export it again.")
+        return np.where(inside, np.rint(cube), AIR).astype(np.int16), np.asarray(inside.any((1, 2)))

@@ -1,0 +1,1 @@
+"""tensorflow-datasets, without TensorFlow: builders for LIDC and BUSI, and a reader of any image set."""
