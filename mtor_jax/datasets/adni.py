@@ -46,6 +46,7 @@ def load(options: AdniOptions) -> Dataset:
         rules={column: rule for name, rule in _RULES.items() if (column := table.find(name))},
         usual=[name for name in table.frame.columns if _FEATURES.fullmatch(name)],
         leaks=[name for name in table.frame.columns if _LEAKS.fullmatch(name)],
+        age=age,
         left_out=_later_visits(table),
     )
     return build_dataset(table, survey, codebook)

@@ -82,5 +82,6 @@ def _codebook(table: Table, label: str) -> Codebook:
         categorical=categories,
         usual={*categories, *numbers},
         leaks=[name for name, stem in stems.items() if stem in _LEAKS],
+        age=table.find(AGE),
         notes=("The label comes from the height and weight that each respondent reported.",),
     )

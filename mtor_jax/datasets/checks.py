@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mtor_jax.datasets.columns import Column
+from mtor_jax.datasets.concerns import Concern
 from ordinal_jax.tables.numbers import format_number
 
 LEAK_AUC = 0.98
@@ -19,30 +20,33 @@ _CODE = re.compile(r"[79]|([5-9])\1+|9+[5-8]0?|9+0|-[1-9]|-([789])\2+|-9+[78]")
 
 def check_features(
     columns: Sequence[Column], matrix: np.ndarray, labels: np.ndarray, classes: Sequence[str], grouped: bool
-) -> Iterator[str]:
+) -> Iterator[Concern]:
     sample = np.random.default_rng(0).permutation(len(labels))[:_LEAK_ROWS]
     for column, values in zip(columns, matrix.T, strict=True):
-        name = column["name"]
         auc, cut = _best_separation(values[sample], labels[sample], len(classes), "levels" in column)
         if auc >= LEAK_AUC:
-            yield (
-                f"Column {name!r} may give the label away: it alone tells the grades above {classes[cut]} from "
-                f"the rest (AUC {auc:.3f}). If the label was derived from it, or it from the label, --drop it."
+            text = (
+                f"may give the label away: it alone tells the grades above {classes[cut]} from the rest "
+                f"(AUC {auc:.3f}). If the label was derived from it, or it from the label, --drop it."
             )
-        numbers = None if "levels" in column else values[~np.isnan(values)].astype(float) + column["offset"]
-        if _named_like_id(name) or (numbers is not None and _counts_rows(numbers)):
-            repeats = not grouped and len(np.unique(values)) < len(values)
-            remedy = (
-                "Its values repeat: if they name patients, give it to --group"
-                if repeats
-                else "Give it to --id"
-            )
-            yield f"Column {name!r} looks like an id, yet it is a feature. {remedy}; or else --drop it."
-        elif numbers is not None and (codes := ",".join(map(format_number, _outlying_codes(numbers)))):
-            yield (
-                f"Column {name!r} has {codes} far from its other values, like codes for a missing answer. "
-                f"If so, add --missing='{name}:{codes}'."
-            )
+            yield Concern("leak", column["name"], text)
+        yield from _check_values(column, values[~np.isnan(values)], grouped)
+
+
+def _check_values(column: Column, known: np.ndarray, grouped: bool) -> Iterator[Concern]:
+    name = column["name"]
+    numbers = np.empty(0) if "levels" in column else known.astype(float) + column["offset"]
+    if _named_like_id(name) or _counts_rows(numbers):
+        remedy = "Give it to --id"
+        if not grouped and len(np.unique(known)) < len(known):
+            remedy = "Its values repeat: if they name patients, give it to --group"
+        yield Concern("id", name, f"looks like an id, yet it is a feature. {remedy}, or else --drop it.")
+    elif codes := ",".join(map(format_number, _outlying_codes(numbers))):
+        text = (
+            f"has {codes} far from its other values, like codes for a missing answer. "
+            f"If so, add --missing='{name}:{codes}'."
+        )
+        yield Concern("codes", name, text)
 
 
 def _best_separation(values: np.ndarray, labels: np.ndarray, classes: int, levels: bool) -> tuple[float, int]:

@@ -21,6 +21,7 @@ class Codebook:
         categorical: the columns whose numbers are categories.
         usual: the features where there is no --features; None means every column.
         leaks: the columns that define or betray the label, which are features only if --features names them.
+        age: the column that task names call "age".
         left_out: for each row, why it is no sample, or "".
         notes: sentences for the report.
     """
@@ -29,6 +30,7 @@ class Codebook:
     categorical: Collection[str] = ()
     usual: Collection[str] | None = None
     leaks: Collection[str] = ()
+    age: str | None = None
     left_out: np.ndarray | None = None
     notes: tuple[str, ...] = ()
 

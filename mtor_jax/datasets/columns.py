@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mtor_jax.datasets.concerns import Concern
 from mtor_jax.datasets.levels import ABSENT, encode_levels, find_levels
 from ordinal_jax.classes import quoted
 from ordinal_jax.errors import InputError
@@ -20,22 +21,21 @@ MAX_UNDECLARED_LEVELS = 100
 MAX_MAGNITUDE = 1e30
 
 _FEW_LEVELS = 10
-_NUMBER_WITH_UNIT = r"[^\w\s]?\s?[-+]?[0-9][0-9.,]*\s?[^0-9]*"
+_NUMBER_WITH_UNIT = r"[^\w\s]?\s?[-+]?[0-9]+([.,][0-9]{3})*([.,][0-9]+)?\s?[^0-9]*"
 
 
 class Reading(NamedTuple):
-    """How a column is read: as `column` or, if that is None, not at all, for `reason`."""
+    """How a column is read: as `column` or, if that is None, not at all, as a concern explains."""
 
     column: Column | None
-    reason: str = ""
-    notes: tuple[str, ...] = ()
+    concerns: tuple[Concern, ...] = ()
 
 
 def infer_column(table: Table, name: str, *, categorical: bool) -> Reading:
     counts = table.frame[name].value_counts(sort=False)
     counts = counts[~is_missing(counts.index.to_series())]
     if counts.empty:
-        return Reading(None, "empty", (f"Column {name!r} is empty, so it is no feature.",))
+        return Reading(None, (Concern("empty", name, "is empty, so it is no feature."),))
     if categorical:
         return _declared_categories(table, name)
     cells = counts.index.to_series()
@@ -60,11 +60,8 @@ def read_numbers(table: Table, name: str, remedy: str | None = None) -> np.ndarr
 def _offset(numbers: np.ndarray) -> float:
     """A value to subtract where float32 would blur the differences, as between timestamps; else 0."""
     low, middle, high = np.nanpercentile(numbers, [5, 50, 95], method="nearest")
-    return (
-        float(middle)
-        if abs(middle) > 1000 * max(high - low, 1) or 0 < high - low < abs(middle) / 1e4
-        else 0.0
-    )
+    spread = high - low or 1.0
+    return float(middle) if abs(middle) > 1000 * spread else 0.0
 
 
 def _declared_categories(table: Table, name: str) -> Reading:
@@ -80,25 +77,19 @@ def _categories(table: Table, name: str, numbers: list[str]) -> Reading:
     cells = table.frame[name]
     count, filled = cells.nunique(), (~is_missing(cells)).sum()
     if count > MAX_UNDECLARED_LEVELS or count > max(_FEW_LEVELS, filled / 2):
-        note = (
-            f"Column {name!r} has {count:,} different texts in {filled:,} rows, like an id, a date or free "
-            "text, so it is no feature. If it names patients, give it to --group; if it holds categories, "
-            "to --categorical."
+        text = (
+            f"has {count:,} different texts in {filled:,} rows, and looks like an id, a date or free text, "
+            "so it is no feature. If it names patients, give it to --group; if categories, to --categorical."
         )
-        return Reading(None, "too many different texts", (note,))
-    levels, merged = find_levels(cells, keep_case=False)
-    notes = []
+        return Reading(None, (Concern("free text", name, text),))
+    levels, concerns = find_levels(cells, keep_case=False)
     if numbers:
-        notes.append(
-            f"Column {name!r} is mostly text, so its numbers ({quoted(numbers, 3)}) are categories too. "
-            "To read it as numbers, give the text a meaning with --missing, --recode or --censored."
+        text = (
+            f"is mostly text, so its numbers ({quoted(numbers, 3)}) are categories too. To read it as "
+            "numbers, give the text a meaning with --missing, --recode or --censored."
         )
-    if merged:
-        notes.append(
-            f"In column {name!r}, {quoted(merged, 3)} joined a category that differs only in case or spacing. "
-            "Name the column in --categorical to keep them apart."
-        )
-    return Reading({"name": name, "levels": levels}, notes=tuple(notes))
+        concerns.append(Concern("mixed", name, text))
+    return Reading({"name": name, "levels": levels}, tuple(concerns))
 
 
 def encode_columns(table: Table, columns: Sequence[Column], remedy: str | None = None) -> np.ndarray:

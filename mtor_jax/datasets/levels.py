@@ -2,12 +2,13 @@
 
 import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from ordinal_jax.classes import comparable, fold_text
+from mtor_jax.datasets.concerns import Concern
+from ordinal_jax.classes import comparable, fold_text, quoted
 from ordinal_jax.tables.numbers import is_missing
 
 ABSENT = -1
@@ -26,8 +27,8 @@ def _order(level: str) -> tuple:
     return isinstance(key, str), key, level
 
 
-def find_levels(cells: pd.Series, *, keep_case: bool) -> tuple[list[str], list[str]]:
-    """The levels, each in its commonest spelling, and the spellings that were merged into those."""
+def find_levels(cells: pd.Series, *, keep_case: bool) -> tuple[list[str], list[Concern]]:
+    """The levels, each in its commonest spelling, and warnings about spellings."""
     counts = cells.value_counts(sort=False)
     counts = counts[~is_missing(counts.index.to_series())]
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
@@ -35,7 +36,25 @@ def find_levels(cells: pd.Series, *, keep_case: bool) -> tuple[list[str], list[s
         spelling = _spelling(text)
         spellings[spelling if keep_case else fold_text(spelling)][spelling] += count
     ranked = [[spelling for spelling, _ in counter.most_common()] for counter in spellings.values()]
-    return sorted((first for first, *_ in ranked), key=_order), [text for _, *rest in ranked for text in rest]
+    levels = sorted((first for first, *_ in ranked), key=_order)
+    merged = [text for _, *rest in ranked for text in rest]
+    return levels, list(_spelling_concerns(str(cells.name), levels, merged))
+
+
+def _spelling_concerns(name: str, levels: list[str], merged: list[str]) -> Iterator[Concern]:
+    if merged:
+        text = (
+            f"has {quoted(merged, 3)}, which joined a category that differs only in case or spacing. "
+            "Name the column in --categorical to keep them apart."
+        )
+        yield Concern("merged", name, text)
+    plain = {fold_text(level): level for level in levels}
+    for key, level in plain.items():
+        if key[-1:] in tuple(".,;:!?*") and (twin := plain.get(key[:-1].strip())):
+            text = (
+                f"has both {twin!r} and {level!r}. If they are one category, mend the cells or --recode them."
+            )
+            yield Concern("alike", name, text)
 
 
 def encode_levels(cells: pd.Series, levels: Sequence[str]) -> np.ndarray:

@@ -26,25 +26,16 @@ _OPTIONAL = {
 }
 
 
-def read_new_rows(table: Table, model: Model, labelled: bool, left_out: np.ndarray | None = None) -> Dataset:
-    """If `labelled`, the rows that can be scored, less those with a reason in `left_out`; else every row."""
+def read_new_rows(table: Table, model: Model, labelled: bool, reasons: np.ndarray | None = None) -> Dataset:
+    """If `labelled`, the rows that can be scored, less those with one of `reasons`; else every row."""
     source, classes = model.spec["source"], tuple(model.spec["classes"])
     table = apply_rules(_with_model_names(table, source, labelled), source["rules"])
-    table = table if labelled else _with_empty_rows(table)
     present = {role: source[role] if source[role] in table.frame else None for role in _OPTIONAL}
-    ids = rows.read_ids(table, present["id"])
-    notes = [*table.notes, *_absence_notes(source, present, labelled)]
-    listings: dict[str, pd.DataFrame] = {}
     if labelled:
-        labels, _ = rows.read_labels(table, source, classes)
-        reasons = rows.reasons_to_leave_out(table, source, labels, left_out)
-        listings, counted = rows.account(table, ids, reasons)
-        notes += counted
-        kept = reasons == ""
-        table, ids, labels = table.with_frame(table.frame[kept]), ids[kept], labels[kept]
+        table, ids, labels, _, left_out = rows.usable_rows(table, source, classes, reasons)
     else:
-        labels = _labels_where_known(table, source, classes)
-
+        table, left_out = _with_empty_rows(table), rows.LeftOut({}, [])
+        ids, labels = rows.read_ids(table, present["id"]), _labels_where_known(table, source, classes)
     matrix = encode_columns(table, source["columns"], _REMEDY)
     tasks, remarks = _tasks(table, model)
     _remark_on_values(remarks, table, matrix, model)
@@ -60,8 +51,8 @@ def read_new_rows(table: Table, model: Model, labelled: bool, left_out: np.ndarr
         task_names=tuple(model.spec["task_names"]),
         weights=rows.read_weights(table, present["sample_weight"]) if labelled else None,
         remarks=remarks,
-        notes=tuple(notes),
-        listings=listings,
+        notes=(*table.notes, *_absence_notes(source, present, labelled), *left_out.notes),
+        listings=left_out.listings,
     )
 
 
@@ -74,8 +65,8 @@ def _with_model_names(table: Table, source: Mapping[str, Any], labelled: bool) -
         if len(absent) == 1:
             table.require(absent[0], "the model")
         raise InputError(
-            f"{table.path} lacks the columns {quoted(absent, 20)}, which the model needs. Add them, with empty "
-            "cells where a value is not known, or check --header_row."
+            f"{table.path} lacks the columns {quoted(absent, 20)}, which the model needs. Add them, with "
+            "empty cells where a value is not known, or check --header_row."
         )
     names = [*needed, *filter(None, (source[role] for role in ("label", *_OPTIONAL)))]
     found = {name: table.frame[column] for name in names if (column := table.find(name))}

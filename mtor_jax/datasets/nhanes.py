@@ -31,8 +31,11 @@ _PRESSURES = {
 }
 # The readings, the cuff's inflation level, and the questionnaire on blood pressure and its treatment.
 _LEAKS = "|".join([*_PRESSURES, r"BPXML\d", r"BP[QD]0[2-5].*", "BPQ150", "LowSaltlowSodiumDiet"])
-# Weights, design, languages of the interview, and how each examination went.
-_PAPERWORK = r"WT.*|SD[DM].*|RIDSTATR|RIDEXMON|[SFMA]IA.*|BMDSTATS|BMI.*|BPA.*|BPXPTY|PEAS.*"
+# Weights, design, languages of the interview, how each examination went, and measures of infants.
+_UNUSUAL = (
+    "WT.*|SD[DM].*|RIDSTATR|RIDEXMON|[SFMA]IA.*|BMDSTATS|BMI.*|BPA.*|BPXPTY|PEAS.*"
+    "|BPXCHR|BMXRECUM|BMXHEAD|RIDAGEMN"
+)
 _CATEGORIES = {
     (): "RIAGENDR RIDRETH1 RIDRETH3 RIDEXPRG DMDHRGND BPXPULS",
     (7, 9): "DIQ010 SMQ020 SMQ040 DMQMILIZ DMQADFC DMDCITZN DMDEDUC2 DMDHREDU DMDHREDZ DMDHSEDU DMDHSEDZ",
@@ -104,7 +107,13 @@ def _codebook(table: Table, packaged: bool) -> Codebook:
     notes = ("The label is the stage of the blood pressure measured at one visit, treated or not.",)
     if _PACKAGED_AGE in table.frame:
         origin = ("The data is NHANES 2017-18, as the nhanes package ships it.",) * packaged
-        return Codebook(rules=_PACKAGED_RULES, usual=_PACKAGED_FEATURES, leaks=leaks, notes=origin + notes)
+        return Codebook(
+            rules=_PACKAGED_RULES,
+            usual=_PACKAGED_FEATURES,
+            leaks=leaks,
+            age=_PACKAGED_AGE,
+            notes=origin + notes,
+        )
     codes = {
         column: [str(code) for code in missing]
         for missing, names in _CATEGORIES.items()
@@ -113,7 +122,8 @@ def _codebook(table: Table, packaged: bool) -> Codebook:
     return Codebook(
         rules={column: {"missing": missing} for column, missing in codes.items() if missing},
         categorical=codes,
-        usual=set(table.frame.columns) - set(_matching(table, _PAPERWORK)),
+        usual=set(table.frame.columns) - set(_matching(table, _UNUSUAL)),
         leaks=leaks,
+        age=table.find("RIDAGEYR"),
         notes=notes,
     )

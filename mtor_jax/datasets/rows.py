@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ def read_groups(table: Table, column: str | None, ids: np.ndarray) -> tuple[np.n
         if repeats := int(pd.Series(ids).duplicated().sum()):
             return ids, [
                 f"{repeats:,} rows repeat an earlier id, and there is no --group. Rows with one id are taken "
-                "for one patient, and kept on one side of the split; if that is wrong, set --group or drop --id."
+                "for one patient, and stay on one side of the split. If that is wrong, set --group."
             ]
         return ids, []
     absent = is_missing(table.frame[column])
@@ -69,31 +69,44 @@ def read_labels(
     return encode_labels(table.frame[name], classes, f"{table.path}: column {name!r}")
 
 
-def reasons_to_leave_out(
-    table: Table, source: Mapping[str, Any], labels: np.ndarray, known: np.ndarray | None
-) -> np.ndarray:
-    """For each row, why it can be neither learned from nor scored, or "". A `known` reason comes first."""
+class LeftOut(NamedTuple):
+    """The listing of the rows left out and a sentence that counts them; both empty if there are none."""
+
+    listings: dict[str, pd.DataFrame]
+    notes: list[str]
+
+
+def usable_rows(
+    table: Table, source: Mapping[str, Any], classes: tuple[str, ...], known: np.ndarray | None
+) -> tuple[Table, np.ndarray, np.ndarray, tuple[str, ...], LeftOut]:
+    """The rows that can be learned from or scored, their ids, labels and classes, and those left out.
+
+    `known` holds, for each row, a reason of the dataset's own to leave it out, or "".
+    """
+    labels, classes = read_labels(table, source, classes)
+    ids = read_ids(table, source["id"] if source["id"] in table.frame else None)
     reasons = np.full(len(labels), "", object) if known is None else known.astype(object)
-    reasons[(reasons == "") & (labels < 0)] = f"no {source['label']}"
+    reasons[(reasons == "") & (labels < 0)] = f"no value for {source['label']}"
     for name in (*(column["name"] for column in source["task"]), source["sample_weight"]):
         if name in table.frame:
-            reasons[(reasons == "") & is_missing(table.frame[name])] = f"no {name}"
-    return reasons
+            reasons[(reasons == "") & is_missing(table.frame[name])] = f"no value for {name}"
+    kept = reasons == ""
+    left_out = _account(table, ids[~kept], reasons[~kept])
+    usable = table if kept.all() else table.with_frame(table.frame[kept])
+    return usable, ids[kept], labels[kept], classes, left_out
 
 
-def account(table: Table, ids: np.ndarray, reasons: np.ndarray) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """The listing of the rows left out and a sentence that counts them, if there are any."""
-    out = reasons != ""
+def _account(table: Table, ids: np.ndarray, reasons: np.ndarray) -> LeftOut:
     listing = pd.DataFrame(
         {
-            "id": [*ids[out].tolist(), *(f"line {line}" for line in table.empty_lines)],
-            "reason": [*reasons[out], *["empty row"] * len(table.empty_lines)],
+            "id": [*ids.tolist(), *(f"line {line}" for line in table.empty_lines)],
+            "reason": [*reasons, *["empty row"] * len(table.empty_lines)],
         }
     )
     if listing.empty:
-        return {}, []
+        return LeftOut({}, [])
     counts = "; ".join(f"{why}: {count:,}" for why, count in collections.Counter(listing["reason"]).items())
-    if out.all():
+    total = len(table.frame) + len(table.empty_lines)
+    if len(listing) == total:
         raise InputError(f"{table.path} has no usable row ({counts}). Check those columns.")
-    total = len(ids) + len(table.empty_lines)
-    return {"left_out": listing}, [f"{len(listing):,} of {total:,} rows were left out ({counts})."]
+    return LeftOut({"left_out": listing}, [f"{len(listing):,} of {total:,} rows were left out ({counts})."])

@@ -8,17 +8,21 @@ import pandas as pd
 
 from mtor_jax.datasets.bins import bin_names, cut, parse_edges
 from mtor_jax.datasets.columns import read_numbers
+from mtor_jax.datasets.concerns import Concern
 from mtor_jax.datasets.levels import UNKNOWN, encode_levels, find_levels
 from mtor_jax.datasets.options import ColumnOptions
 from mtor_jax.datasets.rules import split_flag
+from ordinal_jax.classes import comparable
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.table import Table
 
 TaskColumn = dict[str, Any]
-"""A `name`, and either the `edges` that cut it or its `levels`."""
+"""A `name`, the `title` that task names use, and either the `edges` that cut it or its `levels`."""
 
 MAX_TASKS = 1000
 ONLY_TASK = "all"
+
+_MANY_NUMBERS = 20
 
 
 def parse_task_edges(table: Table, options: ColumnOptions) -> dict[str, list[float]]:
@@ -39,11 +43,19 @@ def parse_task_edges(table: Table, options: ColumnOptions) -> dict[str, list[flo
     return edges
 
 
-def describe_task_column(table: Table, name: str, edges: list[float], *, keep_case: bool) -> TaskColumn:
+def describe_task_column(
+    table: Table, name: str, edges: list[float], title: str, *, keep_case: bool
+) -> tuple[TaskColumn, list[Concern]]:
     if edges:
-        return {"name": name, "edges": edges}
+        return {"name": name, "title": title, "edges": edges}, []
     _check_count(table.frame[name].nunique(), [name])
-    return {"name": name, "levels": find_levels(table.frame[name], keep_case=keep_case)[0]}
+    levels, concerns = find_levels(table.frame[name], keep_case=keep_case)
+    if sum(isinstance(comparable(level), float) for level in levels) > _MANY_NUMBERS:
+        text = (
+            f"has {len(levels)} values, each with tasks of its own. If it is a measurement, use --task_bins."
+        )
+        concerns.append(Concern("unbinned", name, text))
+    return {"name": name, "title": title, "levels": levels}, concerns
 
 
 def encode_tasks(table: Table, columns: Sequence[TaskColumn]) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -84,5 +96,5 @@ def _codes(table: Table, column: TaskColumn) -> np.ndarray:
 
 def _words(column: TaskColumn, alone: bool) -> list[str]:
     if "edges" in column:
-        return [f"{column['name']} {name}" for name in bin_names(column["edges"])]
-    return [level if alone else f"{column['name']}={level}" for level in column["levels"]]
+        return [f"{column['title']} {name}" for name in bin_names(column["edges"])]
+    return [level if alone else f"{column['title']}={level}" for level in column["levels"]]

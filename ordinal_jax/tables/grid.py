@@ -85,9 +85,9 @@ def _even_rows(path: Path, rows: Iterator[Row], width: int, header: int, ragged:
             yield line, (cells + [""] * width)[:width]
         elif _filled(row):
             raise InputError(
-                f"{path}, line {line}: the cells number {len(cells)}, but line {header} names {width} columns. "
-                "Mend or remove the line; if the names stand below a title row, give their line with "
-                "--header_row."
+                f"{path}, line {line}: the cells number {len(cells)}, but line {header} names {width} "
+                "columns. Mend or remove the line; if the names stand below a title row, give their line "
+                "with --header_row."
             )
 
 

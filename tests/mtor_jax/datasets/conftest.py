@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtor_jax.datasets import table
+from mtor_jax.datasets.options import TableOptions
+from mtor_jax.preprocessing import fit_preprocessing
+from ordinal_jax.storage import Model
+
+
+@pytest.fixture
+def clinic():
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "code": [f"{row:03}" for row in range(60)],
+            "age": np.resize([20, 35, 49, 50, 70], 60),
+            "sex": np.resize(["F", "M"], 60),
+            "bmi": random.normal(26, 4, 60).round(1),
+            "site": np.resize(["north", "north", "south", "west"], 60),
+            "stage": random.permutation(np.resize(["low", "mid", "high"], 60)),
+        }
+    )
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(frame, **layout):
+        frame.to_csv(tmp_path / "clinic.csv", index=False, **layout)
+        return tmp_path / "clinic.csv"
+
+    return write
+
+
+@pytest.fixture
+def load(write):
+    def load(frame, layout=(), **options):
+        usual = {"label": "stage", "classes": ("low", "mid", "high"), "id": "code"}
+        return table.load(TableOptions(data=str(write(frame, **dict(layout))), **usual | options))
+
+    return load
+
+
+@pytest.fixture
+def stored():
+    """The part of a stored model that `read` looks at, fitted on the first rows."""
+
+    def stored(dataset, rows=None):
+        fitted = fit_preprocessing(dataset, np.arange(rows or len(dataset)))
+        spec = {"source": dataset.source, "classes": dataset.classes, "task_names": dataset.task_names}
+        return Model(json.loads(json.dumps(spec | {"fit": {"preprocessing": fitted.spec}})), {})
+
+    return stored
+
+
+@pytest.fixture
+def values():
+    """A dataset's raw columns by name."""
+
+    def values(dataset):
+        names = [column["name"] for column in dataset.source["columns"]]
+        return pd.DataFrame(dataset.take(np.arange(len(dataset)))["columns"], columns=names)
+
+    return values

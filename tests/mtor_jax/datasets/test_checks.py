@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from mtor_jax.datasets import table
+from mtor_jax.datasets.options import TableOptions
+
+ROWS = np.arange(60)
+
+
+def grades(clinic):
+    return clinic["stage"].map({"low": 0, "mid": 1, "high": 2})
+
+
+@pytest.mark.parametrize(
+    ("make", "warning"),
+    [
+        (lambda y: -y + ROWS / 100, "may give the label away"),
+        (lambda y: y.map({0: "b", 1: "c", 2: "a"}), "may give the label away"),
+        (lambda y: np.where(y == 2, 1, np.nan), "may give the label away"),
+        (lambda y: 1000 + ROWS, "looks like an id"),
+        (lambda y: (ROWS * 7) % 61, "looks like an id"),
+        (lambda y: [f"P{row}" for row in ROWS], "looks like an id"),
+        (lambda y: [777, 999, *(ROWS[2:] % 30)], "--missing='extra:777,999'"),
+        (lambda y: np.resize([1, 2, 7, 9], 60), "--missing='extra:7,9'"),
+        (lambda y: [-99, *(50 + ROWS[1:] / 2)], "--missing='extra:-99'"),
+        (lambda y: np.resize(["1", "2a", "2b", "3a"], 60), "mostly text, so its numbers ('1')"),
+        (lambda y: np.resize(["yes", "yes", "Yes", "no"], 60), "'Yes', which joined"),
+        (lambda y: np.resize(["yes", "yes.", "no"], 60), "both 'yes' and 'yes.'"),
+        (lambda y: "", "is empty"),
+    ],
+)
+def test_a_suspect_column_earns_one_warning(clinic, load, make, warning):
+    dataset = load(clinic.assign(extra=make(grades(clinic))))
+    (note,) = dataset.notes
+    assert note.startswith("Column 'extra'") and warning in note
+    assert warning in dataset.listings["columns"]["warning"].iloc[-1]
+
+
+@pytest.mark.parametrize(
+    "extra", [ROWS % 10, 70 + ROWS % 30, np.resize([-1, 1], 60), np.resize([0, 3, 6, 9], 60)]
+)
+def test_ordinary_numbers_earn_none(clinic, load, extra):
+    assert load(clinic.assign(fluid=extra)).notes == ()
+
+
+def test_the_leak_figure_is_scikit_learns_auc(clinic, load):
+    extra = grades(clinic) + (ROWS % 10) / 9
+    auc = max(roc_auc_score(grades(clinic) > cut, extra) for cut in (0, 1))
+    assert auc < 1
+    assert f"AUC {auc:.3f}" in load(clinic.assign(extra=extra)).notes[0]
+
+
+def test_repeated_ids_are_reported_and_kept_together(clinic, load):
+    frame = clinic.assign(code=ROWS // 2)
+    dataset = load(frame)
+    assert "30 rows repeat an earlier id" in dataset.notes[0]
+    assert dataset.groups[0] == dataset.groups[1]
+    assert load(frame, group="code").notes == ()
+    assert "--group" in load(frame.rename(columns={"code": "PatientID"}), id=None).notes[0]
+
+
+def test_a_warning_that_many_columns_earn_is_printed_briefly(clinic, load):
+    dataset = load(clinic.assign(**{f"q{number}": np.resize([1, 2, 3, 99], 60) for number in range(20)}))
+    assert len(dataset.notes) == 4
+    assert (dataset.listings["columns"]["warning"] != "").sum() == 20
+
+
+def test_the_leaks_of_raw_brfss_are_found(shared_data):
+    path = shared_data / "tables/smart2017_ohio_raw.csv.gz"
+    columns = table.load(TableOptions(data=str(path), label="_BMI5CAT")).listings["columns"]
+    assert list(columns["column"][columns["warning"].str.contains("label away")]) == ["_BMI5", "_RFBMI5"]

@@ -1,0 +1,142 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtor_jax.datasets import adni, brfss, nhanes
+from mtor_jax.datasets.options import AdniOptions, ColumnOptions
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.options import TableFileOptions
+
+
+@pytest.fixture(scope="module")
+def packaged():
+    return nhanes.load(ColumnOptions())
+
+
+def test_nhanes_comes_with_the_installation(packaged, values):
+    assert len(packaged) == 6632
+    assert len(packaged) + len(packaged.listings["left_out"]) == 8366
+    assert packaged.task_names[::5] == ("age <18", "age >=80")
+    assert not values(packaged).filter(like="BloodPres").shape[1]
+    assert not any(packaged.listings["columns"]["warning"])
+
+
+def test_the_stage_is_the_higher_one_on_the_mean_readings(write, values, stored):
+    readings = {
+        "BPXSY1": [118, 118, 110, 160, 130, None, 130],
+        "BPXSY2": [120, 122, None, 160, 130, None, 130],
+        "BPXDI1": [79, 60, 90, 0, 5.397605346934028e-79, None, 0],
+        "BPXDI2": [79, 60, 0, 70, 100, None, 0],
+    }
+    frame = pd.DataFrame(
+        {"SEQN": range(7), "RIDAGEYR": range(25, 32), "BPQ020": 1, "WTMEC2YR": 1, **readings}
+    )
+    dataset = nhanes.load(ColumnOptions(data=str(write(frame))))
+    assert dataset.labels.tolist() == [0, 1, 2, 3, 3]
+    assert dataset.listings["left_out"]["id"].tolist() == ["5", "6"]
+    assert list(values(dataset)) == ["RIDAGEYR"]
+    leaky = nhanes.load(ColumnOptions(data=str(write(frame)), features=("BPXSY1",)))
+    assert "'BPXSY1' defines or betrays the label" in leaky.notes[-1]
+    unmeasured = write(frame[["SEQN", "RIDAGEYR"]])
+    assert len(nhanes.read(unmeasured, stored(dataset), TableFileOptions(), labelled=False)) == 7
+    with pytest.raises(InputError, match="no blood pressure readings"):
+        nhanes.read(unmeasured, stored(dataset), TableFileOptions(), labelled=True)
+
+
+def test_the_xpt_folder_agrees_with_the_other_two_copies_of_nhanes(shared_data, packaged, values, tmp_path):
+    shutil.copytree(shared_data / "tables/xpt", tmp_path / "2017", copy_function=shutil.copyfile)
+    shutil.copyfile(shared_data / "tables/xpt/GHB_J.xpt", tmp_path / "again.XPT")
+    folder = nhanes.load(ColumnOptions(data=str(tmp_path)))
+    joined = nhanes.load(ColumnOptions(data=str(shared_data / "tables/nhanes_2009_2018.csv.gz")))
+    own, other = (values(one).assign(y=one.labels, t=one.tasks).set_axis(one.ids) for one in (folder, joined))
+    same = ["RIDAGEYR", "BMXBMI", "LBXGH", "INDFMPIR", "y", "t"]
+    pd.testing.assert_frame_equal(own[same], other.loc[own.index, same], atol=1e-5)
+    assert list(own.filter(regex="^BP")) == ["BPXPLS", "BPXPULS"]
+    assert list(other.filter(regex="^BP")) == ["BPXPLS"]
+    assert ((other["RIDAGEYR"] < 18) & (other["y"] == 3)).sum() == 1
+    # The package lacks the fourth reading, which is taken where another failed.
+    assert (own["y"][[name.removesuffix(".0") for name in packaged.ids]] == packaged.labels).mean() > 0.99
+
+
+def test_a_folder_without_nhanes_files_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no XPT file"):
+        nhanes.load(ColumnOptions(data=str(tmp_path)))
+
+
+def test_brfss_reads_each_columns_own_codes(write, values):
+    frame = pd.DataFrame(
+        {
+            "_BMI5CAT": [1, 2, 3, 4, 4, None],
+            "_AGEG5YR": [1, 3, 12, 13, 14, 1],
+            "EMPLOY1": [7, 9, 1, 1, 1, 1],
+            "DIABETE4": [7, 9, 1, 3, 1, 1],
+            "PHYSHLTH": [88, 77, 30, 7, 1, 1],
+            "WTKG3": 7000,
+            "_LLCPWT": 2.5,
+        }
+    )
+    dataset = brfss.load(ColumnOptions(data=str(write(frame)), sample_weight="_LLCPWT"))
+    assert [dataset.classes[label] for label in dataset.labels] == list(brfss.CLASSES)
+    assert dataset.task_names == ("age <25", "age 25 to <35", "age 50 to <80", "age >=80")
+    expected = [[18, 30, 75, 80], [1, np.nan, 0, 0], [np.nan, np.nan, 0, 1], [0, np.nan, 30, 7]]
+    np.testing.assert_array_equal(values(dataset).T, expected)
+
+    frame.to_parquet(path := write(frame).with_suffix(".parquet"))
+    assert (
+        brfss.load(ColumnOptions(data=str(path), sample_weight="_llcpwt")).fingerprint()
+        == dataset.fingerprint()
+    )
+
+
+def test_brfss_missing_codes_are_the_codebooks(shared_data, write, values):
+    book = pd.read_csv(shared_data / "tables/brfss2016_value_labels.csv", dtype=str).dropna(subset="label")
+    book = book[book["code"].str.fullmatch(r"\d+")]
+    frame = pd.DataFrame(
+        {name: np.resize(codes.to_numpy(), 60) for name, codes in book.groupby("variable")["code"]}
+    )
+    source = brfss.load(ColumnOptions(data=str(write(frame)))).source
+    unanswered = book[book["label"].str.contains(r"(?i)refus|don.?t know|not sure|missing")]
+    assert len(source["columns"]) > 30
+    for name in (column["name"] for column in source["columns"]):
+        ours = set(source["rules"].get(name, {}).get("missing", ())) & set(frame[name])
+        assert ours == set(unanswered["code"][unanswered["variable"] == name]), name
+
+
+def test_raw_brfss_loses_its_leaks(shared_data, values):
+    dataset = brfss.load(ColumnOptions(data=str(shared_data / "tables/smart2017_ohio_raw.csv.gz")))
+    assert len(dataset) + len(dataset.listings["left_out"]) == 7412
+    assert not set(values(dataset)) & {"WEIGHT2", "HEIGHT3", "WTKG3", "_BMI5", "_RFBMI5"}
+    assert not any(dataset.listings["columns"]["warning"])
+
+
+MADE_UP_ADNI = """\
+RID,VISCODE,DX_bl,AGE,PTMARRY,ABETA,TAU,MMSE,mPACCdigit,CDRSB_bl,DX,Month
+2,bl,CN,59.9,Married,>1700,<80,30,0.1,0,CN,0
+2,m06,CN,59.9,Married,,,29,0.2,0,MCI,6
+3,bl,AD,80,Unknown,741.5,239.7,20,-16,4.5,Dementia,0
+4,bl,EMCI,67.5,Widowed,1501,153.1,27,-5,1,MCI,0
+5,bl,SMC,73.7,Married,547.3,337,29,0.4,0,,0
+"""
+
+
+def test_adni_keeps_baseline_visits_and_no_test_that_enters_the_diagnosis(tmp_path, values, stored):
+    (path := tmp_path / "ADNIMERGE.csv").write_text(MADE_UP_ADNI)
+    dataset = adni.load(AdniOptions(data=str(path)))
+    assert (dataset.ids.tolist(), dataset.labels.tolist()) == (["2", "3", "4"], [0, 2, 1])
+    assert dataset.task_names == ("age <60", "age 60 to <70", "age >=80")
+    assert list(values(dataset)) == ["AGE", "PTMARRY", "ABETA", "TAU"]
+    assert values(dataset).loc[0, ["ABETA", "TAU"]].tolist() == [1700, 80]
+    assert dataset.listings["left_out"]["reason"].tolist() == ["not the baseline visit", "no value for DX"]
+    finer = adni.load(AdniOptions(data=str(path), diagnosis="DX_bl"))
+    assert finer.labels.tolist() == [0, 4, 2, 1]
+    assert [
+        len(adni.read(path, stored(finer), TableFileOptions(), labelled)) for labelled in (False, True)
+    ] == [5, 4]
+
+
+@pytest.mark.parametrize(("module", "options"), [(adni, AdniOptions()), (brfss, ColumnOptions())])
+def test_a_survey_that_is_not_installed_says_what_to_bring(module, options):
+    with pytest.raises(InputError, match=r"needs --data: .*(ADNIMERGE|LLCP)"):
+        module.load(options)

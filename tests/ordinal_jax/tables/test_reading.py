@@ -1,0 +1,251 @@
+import csv
+import gzip
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables import limits
+from ordinal_jax.tables.options import TableFileOptions
+from ordinal_jax.tables.reading import read_table
+
+CLEAN = "id,dose,site\n007,1.5,Zürich\n008,,Lyon\n009,-1234.25,None\n"
+FRAME = pd.DataFrame(
+    {"id": ["007", "008", "009"], "dose": [1.5, None, -1234.25], "site": ["Zürich", "Lyon", "None"]}
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, TableFileOptions(**options))
+
+    return read
+
+
+def assert_clean(table):
+    assert list(table.frame) == ["id", "dose", "site"]
+    assert table.frame["id"].tolist() == ["007", "008", "009"]
+    assert table.frame["site"].tolist() == ["Zürich", "Lyon", "None"]
+    np.testing.assert_array_equal(table.numbers("dose"), [1.5, np.nan, -1234.25])
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+ROWS = [["id", "dose", "site"], ["007", 1.5, "Zürich"], ["008", None, "Lyon"], ["009", -1234.25, "None"]]
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+    "thousands commas": CLEAN.replace("-1234.25", '"-1,234.25"'),
+    "thousands spaces": CLEAN.replace("-1234", "\u22121\u202f234"),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-1234.25", '"-1234,25"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "empty rows": ",,\n" + CLEAN.replace("\n", "\n,,\n"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "sas missing": CLEAN.replace(",,", ",.,"),
+    "spaces": CLEAN.replace(",", " ,\u00a0"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "separator after data": CLEAN.replace("Lyon", "Lyon,"),
+    "title": "Clinic export\n\n" + CLEAN,
+    "padded title": "Clinic export,,\n" + CLEAN,
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "exponent": CLEAN.replace("1.5", "15E-1"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(read, variant):
+    assert_clean(read(VARIANTS[variant]))
+
+
+def test_every_format_reads_like_the_csv(read):
+    assert_clean(read(gzip.compress(CLEAN.replace(",", "\t").encode()), "table.TSV.GZ"))
+    assert_clean(read(saved(workbook(data=ROWS)), "table.xlsx"))
+    assert_clean(read(FRAME.set_axis([5, 3, 9]).astype({"site": "category"}).to_parquet(), "table.parquet"))
+    assert_clean(read(FRAME.to_parquet(), "table.parquet", decimal="comma"))
+
+
+def test_rows_keep_their_lines_past_blank_lines_and_quoted_breaks(read):
+    table = read('title\na,b\n1,"x\ny"\n\n,\n2,z\n')
+    assert table.frame.index.tolist() == [3, 7]
+    assert table.frame["b"].tolist() == ["x\ny", "z"]
+    assert table.empty_lines == (6,)
+    assert "line 2" in table.notes[0]
+
+
+def test_a_blank_line_is_an_empty_row_of_a_single_column(read):
+    assert read("a\n1\n\n2\n\n").empty_lines == (3,)
+
+
+def test_a_column_without_a_name_is_kept(read):
+    assert read(",a\n0,x\n1,y\n").frame.to_dict("list") == {"(column 1)": ["0", "1"], "a": ["x", "y"]}
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_random_cells_come_back_as_the_csv_module_wrote_them(read, separator):
+    random = np.random.default_rng(0)
+    cells = [
+        ["x" + "".join(random.choice(list(',;\t"\n |é1.'), 5)) + "y" for _ in range(4)] for _ in range(80)
+    ]
+    csv.writer(buffer := io.StringIO(), delimiter=separator).writerows([list("abcd"), *cells])
+    assert read(buffer.getvalue()).frame.to_numpy().tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "remedy"),
+    [
+        (
+            CLEAN.encode("cp1252"),
+            "table.csv is not text in the encoding utf-8.*--encoding",
+            {"encoding": "cp1252"},
+        ),
+        (CLEAN.encode("utf-16"), "table.csv is not text.*--encoding=utf-16", {"encoding": "utf-16"}),
+        ("Clinic, May\n" + CLEAN, "table.csv, line 2.*title row.*--header_row", {"header_row": 2}),
+    ],
+)
+def test_the_flag_that_a_refusal_names_mends_it(read, content, message, remedy):
+    with pytest.raises(InputError, match=message):
+        read(content)
+    assert_clean(read(content, **remedy))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "is empty"),
+        ("t.csv", "a,b\n,\n", "no rows"),
+        ("t.csv", "a,a\n1,2\n", "several columns named 'a'"),
+        ("t.csv", "a,b,c\n1,2,3\n4,5\n", "line 3: the cells number 2"),
+        ("t.csv", "a,b\n1,2\n4,5,6\n", "line 3: the cells number 3"),
+        ("t.csv", 'a,b\n1,"2\n3,4\n', "line 2: a quotation mark"),
+        ("t.csv", "blood,,urine,,\na,b,c,d,e\n1,2,3,4,5\n", "title row.*--header_row=2"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "not a whole gzip"),
+        ("t.csv.gz", CLEAN, "not a whole gzip"),
+        ("t.xlsx", CLEAN, "no xlsx workbook"),
+        ("t.parquet", CLEAN, "no Parquet file"),
+        ("t.xpt", CLEAN, "no SAS transport file"),
+        ("t.xls", CLEAN, ".xls files are not read"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_cause(read, name, content, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(content, name)
+
+
+def test_a_wrong_path_encoding_or_type_of_column_is_named(read, tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv is missing"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match="--encoding=ansii is unknown"):
+        read(CLEAN, encoding="ansii")
+    with pytest.raises(InputError, match="column 'visits'"):
+        read(pd.DataFrame({"visits": [[1], [2]]}).to_parquet(), "t.parquet")
+
+
+@pytest.mark.parametrize("value", [">1700", "n.d.", "inf", "1e999", "12%", "1,5", "1_000", "None"])
+def test_what_is_no_number_is_named_by_line(read, value):
+    with pytest.raises(InputError, match=f"line 3, column 'b': '{value}' is not a number"):
+        read(f"a\tb\n0.5\t1\n0.5\t{value}\n").numbers("b")
+
+
+@pytest.mark.parametrize(("value", "point", "comma"), [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)])
+def test_a_number_with_two_readings_is_never_guessed(read, value, point, comma):
+    with pytest.raises(InputError, match=f"line 2.*{value}.*--decimal"):
+        read(f"a;b\n1;{value}\n").numbers("b")
+    assert read(f"a;b\n1;{value}\n", decimal="point").numbers("b") == point
+    assert read(f"a;b\n1;{value}\n", decimal="comma").numbers("b") == comma
+    assert read(f"a;b\n0.5;{value}\n").numbers("b") == point
+    assert read(f"a;b\n0,5;{value}\n").numbers("b") == comma
+
+
+def test_floats_keep_every_digit_and_whole_ones_look_whole(read):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).lognormal(0, 30, 200), "id": 2017000001000.0})
+    for table in (read(frame.to_csv(index=False)), read(frame.to_parquet(), "t.parquet")):
+        np.testing.assert_array_equal(table.numbers("x"), frame["x"])
+    assert table.frame["id"].iloc[0] == "2017000001000"
+
+
+def test_a_sheet_is_chosen_only_where_it_is_the_one_table(read):
+    table = read(saved(workbook(notes=[["Read me"]], data=[["Title"], [], *ROWS])), "t.xlsx")
+    assert_clean(table)
+    assert "'data'" in table.notes[0]
+    two = saved(workbook(old=[["a", "b"], [1, 2]], data=ROWS))
+    with pytest.raises(InputError, match=r"'old', 'data'.*--sheet"):
+        read(two, "t.xlsx")
+    assert_clean(read(two, "t.xlsx", sheet="data"))
+
+
+def test_a_sheet_keeps_shown_zeros_and_inner_empty_rows(read):
+    book = workbook(data=[["id", "x"], [7, 1], [], [8]])
+    book["data"]["A2"].number_format = book["data"]["XFD1"].number_format = book["data"][
+        "A9"
+    ].number_format = "000"
+    table = read(saved(book), "t.xlsx")
+    assert table.frame.to_dict("list") == {"id": ["007", "8"], "x": ["1", ""]}
+    assert table.empty_lines == (3,)
+
+
+@pytest.mark.parametrize("member", ["xl/worksheets/sheet1.xml", "xl/workbook.xml"])
+def test_a_workbook_with_xml_entities_is_refused(read, member):
+    changed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(saved(workbook(data=ROWS)))) as old, zipfile.ZipFile(changed, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, b'<!DOCTYPE x [<!ENTITY e "word">]>' * (name == member) + old.read(name))
+    with pytest.raises(InputError, match="damaged"):
+        read(changed.getvalue(), "t.xlsx")
+
+
+def test_input_past_a_limit_is_refused(read, tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(limits.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="limit of 2 GiB"):
+        read_table(tmp_path / "huge.csv")
+    with pytest.raises(InputError, match="10,001 columns, and the limit is 10,000"):
+        read(",".join(map(str, range(10_001))))
+    with pytest.raises(InputError, match="line past the limit"):
+        read("a" * limits.MAX_LINE_CHARACTERS)
+    monkeypatch.setattr(limits, "MAX_CELLS", 8)
+    for content, name in [(CLEAN, "t.csv"), (FRAME.to_parquet(), "t.parquet")]:
+        with pytest.raises(InputError, match="limit of 8 cells"):
+            read(content, name)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    long = b"a\n" + b"1\n" * 1000
+    for packed in (gzip.compress(long), gzip.compress(b"a\n" + b"1" * 1000) + gzip.compress(b"\n")):
+        with pytest.raises(InputError, match="GiB unpacked"):
+            read(packed, "t.csv.gz")
+
+
+def test_a_transport_file_has_true_zeros_and_equals_pandas(shared_data, read):
+    path = shared_data / "tables/xpt/BPX_J.xpt"
+    table, expected = read_table(path), pd.read_sas(path)
+    assert (table.frame["BPXDI1"] == "0").any()
+    assert table.frame["SEQN"].iloc[0] == "93703"
+    for name in expected:
+        np.testing.assert_allclose(table.numbers(name), expected[name], atol=1e-70)
+    with pytest.raises(InputError, match="damaged"):
+        read(path.read_bytes()[:100_001], "cut.xpt")
