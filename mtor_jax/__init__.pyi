@@ -1,0 +1,15 @@
+from .dmtor import DmtorNetwork as DmtorNetwork
+from .dmtor import DmtorState as DmtorState
+from .dmtor import make_dmtor_step as make_dmtor_step
+from .estimators.deep import DMTOR as DMTOR
+from .estimators.linear import RMTOR as RMTOR
+from .estimators.linear import RMTORCV as RMTORCV
+from .losses import threshold_class as threshold_class
+from .losses import threshold_loss as threshold_loss
+from .losses import threshold_probabilities as threshold_probabilities
+from .prox import l21_prox as l21_prox
+from .prox import project_ordered as project_ordered
+from .proximal_gradient import FistaResult as FistaResult
+from .proximal_gradient import fista as fista
+from .rmtor import RmtorResult as RmtorResult
+from .rmtor import fit_rmtor as fit_rmtor

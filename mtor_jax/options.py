@@ -76,7 +76,15 @@ class StorOptions(SettingOptions, LinearOptions):
 class NetworkOptions(LoopOptions):
     optimizer: str = option("adam", "The optimiser.", choices=("adam", "sgd"))
     learning_rate: float = option(2e-3, "The optimiser's step size.", above=0)
-    weight_decay: float = option(1e-3, "The L2 penalty on the layers' weights.", minimum=0)
+    weight_decay: float = option(
+        0.3, "Each step shrinks the layers' weights by this times the rate.", minimum=0
+    )
+    averaging: float = option(
+        0.995,
+        "The decay of the moving average of weights that is kept; 0 keeps the last.",
+        minimum=0,
+        maximum=1,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +131,7 @@ _PAPER_NETWORK = {
     "optimizer": "sgd",
     "learning_rate": 0.02,
     "weight_decay": 0.0,
+    "averaging": 0.0,
 }
 _THRESHOLD_NETWORK_PRESETS = {"default": _NETWORK, "paper": _PAPER_NETWORK | _PAPER_LOSS}
 _SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}

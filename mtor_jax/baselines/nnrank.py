@@ -1,0 +1,61 @@
+"""`--method=nnrank` (Cheng, Wang and Pollastri): a network with a sigmoid output for each `y > k`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from mtor_jax.dmtor import TaskLayers, make_step
+from mtor_jax.methods.dmtor import kept_epoch, single_task_layers, stored_network
+from mtor_jax.methods.inputs import encode, fit_encoding
+from mtor_jax.networks import initial_params, prior_cuts, train_network
+from mtor_jax.options import SingleNetworkOptions
+from ordinal_jax.batch import Batch
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.labels import cumulative_code, probabilities_from_exceedance
+from ordinal_jax.method import Diagnostics, Outputs
+from ordinal_jax.splits import Split
+from ordinal_jax.storage import Model
+from ordinal_jax.training.devices import AXIS
+
+
+def fit(
+    dataset: Dataset, split: Split, options: SingleNetworkOptions, workdir: Path | None
+) -> tuple[Model, Diagnostics]:
+    encoding = fit_encoding(dataset, split, options.setting)
+    rows = encoding.rows(split.train)
+    shape = {"num_tasks": rows.num_tasks, "outputs": rows.num_classes - 1, **single_task_layers(options)}
+    network = TaskLayers(**shape)
+    params = initial_params(network, rows, options.seed)
+    params["output"]["bias"] = -prior_cuts(rows)
+
+    def row_losses(variables: Any, batch: Batch) -> jax.Array:
+        code = cumulative_code(batch.labels, rows.num_classes)
+        return optax.sigmoid_binary_cross_entropy(network.apply(variables, *batch.inputs), code).sum(-1)
+
+    trained = train_network(
+        params,
+        make_step=partial(make_step, row_losses, axis_name=AXIS),
+        arrays=lambda params: {"params": params},
+        outputs=partial(_outputs, network),
+        rows=rows,
+        validation=encoding.rows(split.validation) if len(split.validation) else None,
+        options=options,
+        workdir=workdir,
+    )
+    diagnostics = Diagnostics({"history": trained.history}, (kept_epoch(trained),))
+    return encoding.model({"network": shape}, trained.arrays), diagnostics
+
+
+def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
+    return _outputs(stored_network(TaskLayers, spec), arrays, *encode(spec, arrays, inputs))
+
+
+@partial(jax.jit, static_argnums=0)
+def _outputs(network: Any, arrays: Any, features: jax.Array, tasks: jax.Array) -> Outputs:
+    """The class is the number of outputs before the first that is not above 0.5."""
+    above = jax.nn.sigmoid(network.apply({"params": arrays["params"]}, features, tasks))
+    return Outputs(probabilities_from_exceedance(above), jnp.cumprod(above > 0.5, axis=-1).sum(-1))

@@ -1,0 +1,1 @@
+"""RMTOR and DMTOR as scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""RMTOR and DMTOR as the commands call them: from a dataset to a stored model."""

@@ -1,0 +1,73 @@
+"""`--method=rmtor`."""
+
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from mtor_jax.linear_model import convergence_warning, linear_link
+from mtor_jax.link import threshold_outputs
+from mtor_jax.methods.inputs import Encoding, encode, fit_encoding
+from mtor_jax.methods.tables import coefficients_table, path_table, thresholds_table
+from mtor_jax.options import LinearOptions, RmtorOptions
+from mtor_jax.path import LinearFit, fit_linear
+from mtor_jax.rows import tie_warning
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.method import Diagnostics, Outputs
+from ordinal_jax.splits import Split
+from ordinal_jax.storage import Model
+
+
+def fit(
+    dataset: Dataset, split: Split, options: RmtorOptions, workdir: Path | None
+) -> tuple[Model, Diagnostics]:
+    return fit_encoded(fit_encoding(dataset, split), split, options, options.shared_part, separate=False)
+
+
+def fit_encoded(
+    encoding: Encoding, split: Split, options: LinearOptions, shared_part: bool, separate: bool
+) -> tuple[Model, Diagnostics]:
+    rows = encoding.rows(split.train)
+    found = fit_linear(rows, options, shared_part, separate)
+    coef, thresholds = found.result.coef, found.result.thresholds
+    tables = {
+        "coefficients": coefficients_table(encoding, found),
+        "thresholds": thresholds_table(encoding, thresholds),
+    }
+    if found.path is not None:
+        tables["cross_validation"] = path_table(encoding, found, options.lam_rule)
+    notes = (
+        _summary(found, separate),
+        _path_end_warning(found),
+        convergence_warning(found, "--"),
+        tie_warning(thresholds, rows, encoding.dataset.classes, encoding.task_names),
+    )
+    arrays = {"coef": coef, "thresholds": thresholds, "link": linear_link(found, rows, options.loss)}
+    return encoding.model({"lam": found.lam.tolist()}, arrays), Diagnostics(
+        tables, tuple(filter(None, notes))
+    )
+
+
+def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
+    features, tasks = encode(spec, arrays, inputs)
+    scores = jnp.sum(features * jnp.asarray(arrays["coef"]).T[tasks], axis=1)
+    return threshold_outputs(scores, tasks, arrays["thresholds"], arrays["link"])
+
+
+def _summary(found: LinearFit, separate: bool) -> str:
+    result, selected = found.result, (found.result.coef != 0).any(1)
+    lam = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (found.lam.min(), found.lam.max())))
+    where = "in some task" if separate and len(found.lam) > 1 else f"(λ_max = {np.max(result.lam_max):.3g})"
+    return (
+        f"λ = {lam} keeps {selected.sum()} of {len(selected)} features {where}. "
+        f"The solver's residual is {result.residual:.1e} after {result.iterations} iterations."
+    )
+
+
+def _path_end_warning(found: LinearFit) -> str | None:
+    """A sentence if the least λ was chosen while the held-out loss still fell by a thousandth a step."""
+    path = found.path
+    if path is None or not np.any((found.lam == path.lams[-1]) & (path.loss[-1] < 0.999 * path.loss[-2])):
+        return None
+    return "The held-out loss was still falling at the least λ tried. Lower --lam_ratio."

@@ -1,0 +1,44 @@
+"""The tables that a fit reports: coefficients, thresholds and the cross-validation path."""
+
+import numpy as np
+import pandas as pd
+
+from mtor_jax.methods.inputs import Encoding
+from mtor_jax.path import LinearFit
+from mtor_jax.preprocessing import describe_features
+
+
+def coefficients_table(encoding: Encoding, fit: LinearFit) -> pd.DataFrame:
+    """A row for each feature and task. `coefficient` is for one unit of the column, as the file has it."""
+    features, tasks = describe_features(encoding.preprocessing), encoding.task_names
+    table = features.loc[features.index.repeat(len(tasks))].reset_index(drop=True)
+    scale = table.pop("scale").to_numpy()
+    table["task"] = np.tile(tasks, len(features))
+    table["coefficient"] = fit.result.coef.ravel() / scale
+    table["standardised"] = fit.result.coef.ravel()
+    if fit.resampled is not None:
+        copies = fit.resampled.coef.reshape(len(fit.resampled.coef), -1)
+        table["selected"] = np.mean(copies != 0, axis=0)
+        table["lower"], table["upper"] = np.percentile(copies, [2.5, 97.5], axis=0) / scale
+    return table
+
+
+def thresholds_table(encoding: Encoding, thresholds: np.ndarray) -> pd.DataFrame:
+    """A row for each task and each pair of adjacent classes."""
+    classes = encoding.dataset.classes
+    rows = [
+        (task, below, above, value)
+        for task, values in zip(encoding.task_names, thresholds, strict=True)
+        for below, above, value in zip(classes[:-1], classes[1:], values, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["task", "below", "above", "threshold"])
+
+
+def path_table(encoding: Encoding, fit: LinearFit, rule: str) -> pd.DataFrame:
+    """A row for each λ; for each task too, where each has its own."""
+    assert fit.path is not None
+    count, models = fit.path.lams.shape
+    figures = fit.path._asdict() | {"chosen": np.arange(count)[:, None] == fit.path.choose(rule)}
+    table = pd.DataFrame({name: values.T.ravel() for name, values in figures.items()})
+    table.insert(0, "task", np.repeat(encoding.task_names if models > 1 else "all", count))
+    return table.rename(columns={"lams": "lam"})

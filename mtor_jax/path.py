@@ -1,0 +1,120 @@
+"""Chooses λ along a path by cross-validation, fits there, and refits on resampled rows."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from mtor_jax.objective import Objective
+from mtor_jax.options import LinearOptions
+from mtor_jax.rmtor import RmtorResult
+from mtor_jax.rows import Rows
+from mtor_jax.sharded import ShardedTable
+
+_PATH_TOLERANCE = 10  # times `tol`: a held-out loss needs fewer digits than the final weights
+_BOOTSTRAP_LANES = 10
+
+
+class Path(NamedTuple):
+    """Held-out figures, each `(λ values, models)`. There is one model, or one for each separate task.
+
+    Attributes:
+        lams: falling from λ_max.
+        loss, mae, accuracy: over all held-out rows.
+        loss_se: the standard error of `loss`, from its spread over the folds.
+        features: how many are selected, as a mean over the folds.
+        converged: whether every fold's fit did.
+    """
+
+    lams: np.ndarray
+    loss: np.ndarray
+    loss_se: np.ndarray
+    mae: np.ndarray
+    accuracy: np.ndarray
+    features: np.ndarray
+    converged: np.ndarray
+
+    def choose(self, rule: str) -> np.ndarray:
+        """The index of each model's λ: the best, or the largest within one standard error of it."""
+        best = self.loss.argmin(0)
+        margin = np.take_along_axis(self.loss_se, best[None], 0) if rule == "one_se" else 0
+        return np.argmax(self.loss <= self.loss.min(0) + margin, axis=0)
+
+
+class LinearFit(NamedTuple):
+    """The fit on all rows at `lam` `(models,)`, the path that chose it, and bootstrap copies of `coef`."""
+
+    result: RmtorResult
+    lam: np.ndarray
+    path: Path | None
+    resampled: RmtorResult | None
+
+
+def fit_linear(rows: Rows, options: LinearOptions, shared_part: bool, separate: bool = False) -> LinearFit:
+    """RMTOR or, with `separate`, a lasso for each task; at `options.lam`, or else at the λ that is best."""
+    objective = Objective(
+        num_tasks=rows.num_tasks,
+        num_classes=rows.num_classes,
+        loss=options.loss,
+        rho=options.rho,
+        outer_thresholds=options.outer_thresholds,
+        shared_part=shared_part,
+        threshold_penalty=options.threshold_penalty,
+        separate=separate,
+    )
+    folds = rows.folds(options.cv_folds, options.seed) if options.lam is None else None
+    table = ShardedTable(objective, rows.features, rows.labels, rows.tasks)
+    weights = table.place(rows.weights[None])
+    problem = table.prepare(weights)
+    lam_max, path = np.asarray(problem.lam_max, float)[0], None
+    if folds is None:
+        lam = np.full(lam_max.shape, options.lam)
+    else:
+        lams = np.multiply.outer(np.geomspace(1, options.lam_ratio, options.num_lams), lam_max)
+        path = cross_validate(table, rows.weights, folds, lams, options)
+        lam = np.take_along_axis(path.lams, path.choose(options.lam_rule)[None], 0).reshape(lam_max.shape)
+    result = jax.device_get(table.solve(weights, problem, problem.start, lam, options)[1])
+    resampled = _bootstrap(table, rows, lam, options) if options.bootstrap else None
+    return LinearFit(jax.tree.map(lambda lanes: lanes[0], result), lam.reshape(-1), path, resampled)
+
+
+def cross_validate(
+    table: ShardedTable, weights: np.ndarray, folds: np.ndarray, lams: np.ndarray, options: LinearOptions
+) -> Path:
+    """Solves all folds together, as lanes of row weights, each λ starting from the one before."""
+    held_out = folds == np.unique(folds)[:, None]
+    training, testing = table.place(weights * ~held_out), table.place(weights * held_out)
+    problem = table.prepare(training)
+    options = dataclasses.replace(options, tol=_PATH_TOLERANCE * options.tol)
+    x, figures = problem.start, []
+    for lam in lams:
+        x, result = table.solve(training, problem, x, lam, options)
+        errors, selected = table.errors(testing, problem, x), np.asarray(result.coef) != 0
+        if not table.objective.separate:
+            errors, selected = errors.sum(1, keepdims=True), selected.any(2, keepdims=True)
+        converged = np.full(errors.shape[1], np.all(result.converged))
+        figures.append((*_pooled(errors), selected.sum(1).mean(0), converged))
+    return Path(lams.reshape(len(lams), -1), *map(np.stack, zip(*figures, strict=True)))
+
+
+def _pooled(errors: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The loss, its standard error, the MAE and the accuracy, from `ShardedTable.errors` over the folds."""
+    sizes, losses, distances, hits = np.moveaxis(errors, -1, 0)
+    total = np.maximum(sizes.sum(0), np.finfo(float).tiny)
+    loss = losses.sum(0) / total
+    spread = np.sum(sizes * (losses / np.where(sizes > 0, sizes, 1) - loss) ** 2, axis=0) / total
+    error = np.sqrt(spread / np.maximum(np.count_nonzero(sizes, axis=0) - 1, 1))
+    return loss, error, distances.sum(0) / total, hits.sum(0) / total
+
+
+def _bootstrap(table: ShardedTable, rows: Rows, lam: np.ndarray, options: LinearOptions) -> RmtorResult:
+    """Fits at `lam` on groups drawn with replacement, stacked on a first axis."""
+    random, groups = np.random.default_rng(options.seed), rows.group_codes()
+    count, results = groups.max() + 1, []
+    for _ in range(0, options.bootstrap, _BOOTSTRAP_LANES):
+        draws = random.multinomial(count, np.full(count, 1 / count), _BOOTSTRAP_LANES)
+        weights = table.place(draws[:, groups] * rows.weights)
+        problem = table.prepare(weights)
+        results.append(jax.device_get(table.solve(weights, problem, problem.start, lam, options)[1]))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: options.bootstrap], *results)

@@ -1,0 +1,63 @@
+"""A numeric table in the host's memory, as every table method is fitted on it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ordinal_jax.errors import InputError
+from ordinal_jax.splits import assign_folds
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`features` is `(rows, features)`; the others are `(rows,)`. No `groups` means one for each row."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    tasks: np.ndarray
+    weights: np.ndarray
+    num_classes: int
+    num_tasks: int
+    groups: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: np.ndarray) -> "Rows":
+        arrays = {name: value[index] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
+
+    def without_weightless(self) -> "Rows":
+        return self if self.weights.all() else self[self.weights > 0]
+
+    def class_counts(self) -> np.ndarray:
+        """The summed weights, `(tasks, classes)`."""
+        cells = self.tasks * self.num_classes + self.labels
+        return np.bincount(cells, self.weights, self.num_tasks * self.num_classes).reshape(self.num_tasks, -1)
+
+    def group_codes(self) -> np.ndarray:
+        return np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+
+    def folds(self, num_folds: int, seed: int) -> np.ndarray:
+        """Each row's fold, with every group whole. Fewer groups than `num_folds` are a fold each."""
+        groups = self.group_codes()
+        if not groups.any():
+            raise InputError("Cross-validation needs two groups of rows. Add data, or fix the penalty (lam).")
+        return assign_folds(self.labels, groups, min(num_folds, groups.max() + 1), seed)
+
+
+def tie_warning(thresholds: np.ndarray, rows: Rows, classes: Any, task_names: Any) -> str | None:
+    """A sentence if a class that a task has lies between equal thresholds, and so is never predicted."""
+    tied = np.argwhere((np.diff(thresholds, axis=1) < 1e-4) & (rows.class_counts()[:, 1:-1] > 0))
+    if not len(tied):
+        return None
+    names = [
+        f"{classes[c + 1]}" + (f" in task {task_names[t]}" if rows.num_tasks > 1 else "") for t, c in tied
+    ]
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return (
+        f"Thresholds tie, so these classes are never predicted: {', '.join(names[:5])}{more}. "
+        "Their probabilities still hold, and the all-thresholds loss keeps thresholds apart."
+    )
