@@ -70,7 +70,9 @@ def assemble(catalogue: Catalogue, stack: Stack, source: Mapping[str, Any], labe
         groups=catalogue.groups[kept],
         labels=catalogue.labels[kept],
         classes=catalogue.classes,
-        take=lambda rows: stack.take([pictures[row] for row in rows], source["dtype"], channels),
+        take=lambda rows: stack.take(
+            [pictures[row] for row in rows], source["dtype"], channels, source["range"][1]
+        ),
         source=source,
         digest=digest([stored.digest for stored in pictures]),
         parts=None if catalogue.parts is None else catalogue.parts[kept],
@@ -83,8 +85,8 @@ def assemble(catalogue: Catalogue, stack: Stack, source: Mapping[str, Any], labe
 
 def _brightness(stored: Stored, source: Mapping[str, Any]) -> float:
     """The picture's brightest pixel, where 1 is the model's white."""
-    return (
-        stored.brightest * np.iinfo(source["dtype"]).max / (np.iinfo(stored.dtype).max * source["range"][1])
+    return stored.brightest / (
+        source["range"][1] if stored.dtype == source["dtype"] else np.iinfo(stored.dtype).max
     )
 
 

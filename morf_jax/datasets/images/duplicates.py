@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from morf_jax.datasets.images.pixels import Recipe
+from morf_jax.datasets.images.pixels import WHITE, Recipe
 from morf_jax.datasets.images.stack import Stack
 from ordinal_jax.dataset import Dataset
 
@@ -22,7 +22,7 @@ def thumbnail_recipe(recipe: Recipe) -> Recipe:
 
 def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> Dataset:
     """Merges the groups of similar images. `thumbnails` has one picture for each of the dataset's rows."""
-    pairs = _similar_pairs(thumbnails.take(thumbnails.pictures, "uint16", 1), similarity)
+    pairs = _similar_pairs(thumbnails.take(thumbnails.pictures, "uint16", 1, WHITE), similarity)
     twins = pd.DataFrame(
         {"id": dataset.ids, "set": _components(pairs, len(dataset)), "label": dataset.labels}
     )

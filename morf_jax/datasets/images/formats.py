@@ -8,7 +8,7 @@ from nibabel import orientations
 from PIL import ExifTags, Image, ImageOps
 from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-from morf_jax.datasets.damage import decoding
+from morf_jax.datasets.damage import DamagedFile, decoding
 from morf_jax.datasets.images.pixels import Recipe, spread, to_picture
 from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from morf_jax.datasets.scans.dicom import is_dicom, read_dicom, stored_pixels
@@ -31,7 +31,9 @@ def read_picture(path: Path, recipe: Recipe) -> np.ndarray:
             return _nifti_picture(path, recipe)
         if is_dicom(path):
             return _dicom_picture(path, recipe)
-        return pillow_picture(str(path), path, recipe)
+        # Given a path instead, Pillow maps the file, and scrambles a TIFF that has a quarter turn in its tags.
+        with path.open("rb") as file:
+            return pillow_picture(str(path), file, recipe)
 
 
 def _slice_to_read(name: Path | str, count: int, recipe: Recipe) -> int:
@@ -40,13 +42,15 @@ def _slice_to_read(name: Path | str, count: int, recipe: Recipe) -> int:
     return count // 2
 
 
-def pillow_picture(name: str, file: Path | IO[bytes], recipe: Recipe) -> np.ndarray:
+def pillow_picture(name: str, file: IO[bytes], recipe: Recipe) -> np.ndarray:
     try:
         opened: Any = Image.open(file, formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{name} has far more pixels than the limit of {MAX_PIXELS:,}. Shrink it."
         ) from error
+    except Image.UnidentifiedImageError as error:
+        raise DamagedFile(name, f"cannot be read as {FORMATS}") from error
     with opened:
         check_limit(name, opened.width * opened.height, MAX_PIXELS, "pixels")
         inverted = False

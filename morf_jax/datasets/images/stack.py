@@ -50,21 +50,22 @@ class Stack:
     recipe: Recipe
     pictures: list[Stored]
 
-    def take(self, pictures: Sequence[Stored], dtype: str, channels: int) -> np.ndarray:
+    def take(self, pictures: Sequence[Stored], dtype: str, channels: int, white: int) -> np.ndarray:
+        """`white` is what an 8-bit picture's 255 becomes."""
         size = self.recipe.height, self.recipe.width
         batch = np.empty((len(pictures), *size, channels), dtype)
         with (self.folder / "pixels").open("rb") as file:
             for row, stored in zip(batch, pictures, strict=True):
                 file.seek(stored.offset)
                 values = np.fromfile(file, stored.dtype, size[0] * size[1] * stored.channels)
-                row[:] = _with_depth(values, dtype).reshape(*size, stored.channels)
+                row[:] = _with_depth(values, dtype, white).reshape(*size, stored.channels)
         return batch
 
 
-def _with_depth(values: np.ndarray, dtype: str) -> np.ndarray:
+def _with_depth(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
     if values.dtype == dtype:
         return values
-    return np.rint(values * (np.iinfo(dtype).max / np.iinfo(values.dtype).max))
+    return np.rint(values * (white / np.iinfo(values.dtype).max))
 
 
 def build_stack(decoders: Iterable[Decoder], count: int, recipe: Recipe, content: Any = None) -> Stack:

@@ -50,11 +50,11 @@ def read_annotations(path: Path) -> Annotations:
         for reader, session in enumerate(root.iterfind("{*}readingSession"), start=1):
             for nodule in session.iterfind("{*}unblindedReadNodule"):
                 contours = tuple(_contour(path, roi) for roi in nodule.iterfind("{*}roi"))
-                contours = tuple(contour for contour in contours if len(contour.pixels))
+                contours = tuple(contour for contour in contours if len(contour.pixels) > 1)
                 score = nodule.findtext("{*}characteristics/{*}malignancy", "").strip()
                 if contours and score in ("1", "2", "3", "4", "5"):
                     found.marks.append(Mark(int(score), contours))
-                elif score or any(len(contour.pixels) > 1 for contour in contours):
+                elif score or contours:
                     name = f"reader {reader}, mark {nodule.findtext('{*}noduleID', '').strip()}"
                     fault = f"its malignancy is {score or 'missing'}, not 1 to 5"
                     found.unrated.append((name, fault if contours else "it has no outline"))

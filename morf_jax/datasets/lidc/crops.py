@@ -15,7 +15,7 @@ from morf_jax.datasets.options import CUBE, MAX_READERS
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import replacing
 
-KINDS = ("outline", "slab", "cube")
+KINDS = {"outline": "outlines", "slab": "CT slabs", "cube": "whole CT cubes"}
 
 # Each array's type, and its shape after the first axis.
 _LAYOUT: dict[str, tuple[type, tuple[int, ...]]] = {
@@ -138,7 +138,7 @@ def require_arrays(path: Path | str, arrays: Mapping[str, np.ndarray], *names: s
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     if not path.exists():
-        raise InputError(f"{path} does not exist. Give the path of a crops file (.npz).")
+        raise InputError(f"{path} does not exist. Give a crops file (.npz), or a folder of DICOM and XML.")
     with decoding(path, "a crops file (.npz): it is cut short, or of another format"):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())

@@ -9,7 +9,7 @@ import numpy as np
 
 from morf_jax.datasets.lidc.archive import archive_crops
 from morf_jax.datasets.lidc.centres import centre_crops
-from morf_jax.datasets.lidc.crops import Crops, read_crops, require_arrays
+from morf_jax.datasets.lidc.crops import KINDS, Crops, read_crops, require_arrays
 from morf_jax.datasets.lidc.outlines import WHITE, outline_crops
 from morf_jax.datasets.listing import listed_labels, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
@@ -29,7 +29,6 @@ _AIR_HU = -900
 _NEW_SCAN = (
     "For a new scan, give a CSV file with the columns path, x, y and z: the scan and a nodule's centre."
 )
-_KINDS = {"outline": "outlines", "slab": "CT slabs", "cube": "whole CT cubes"}
 
 
 def load(options: LidcOptions) -> Dataset:
@@ -98,10 +97,10 @@ def _check_kind(path: Path, kind: str, source: Mapping[str, Any]) -> None:
     elif kind == "outline" != trained:
         remedy = "Give it CT, or train on the outlines, without --data."
     elif kind != trained and source["shape"][2] > 1:
-        remedy = f"Only their middle planes are alike: train with --planes=1, or on {_KINDS[kind]}."
+        remedy = f"Only their middle planes are alike: train with --planes=1, or on {KINDS[kind]}."
     else:
         return
-    raise InputError(f"{path} gives {_KINDS[kind]}, and the model was trained on {_KINDS[trained]}. {remedy}")
+    raise InputError(f"{path} gives {KINDS[kind]}, and the model was trained on {KINDS[trained]}. {remedy}")
 
 
 def grade(scores: np.ndarray) -> np.ndarray:
@@ -140,7 +139,7 @@ def _dataset(crops: Crops, source: Mapping[str, Any], labels: np.ndarray) -> Dat
         source=source,
         digest=digest(images),
         remarks=_remarks(crops) if crops.kind == "cube" else None,
-        notes=kind_notes(crops.kind, planes),
+        notes=_notes(crops.kind, planes),
     )
     return with_left_out(dataset, crops.left_out)
 
@@ -156,7 +155,7 @@ def _remarks(crops: Crops) -> np.ndarray:
     return np.select(list(doubts.values()), list(doubts), "")
 
 
-def kind_notes(kind: str, planes: int) -> tuple[str, ...]:
+def _notes(kind: str, planes: int) -> tuple[str, ...]:
     if kind == "outline":
         return (
             "These are the radiologists' outlines, not CT: the model sees a nodule's shape and size alone.",

@@ -1,0 +1,135 @@
+"""Writers of small DICOM, NIfTI and XML files. Tests in the folders below reach them through `write`."""
+
+import json
+import tarfile
+from types import SimpleNamespace
+
+import nibabel
+import numpy as np
+import pydicom
+import pytest
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from ordinal_jax.storage import Model
+
+AXIAL = (1, 0, 0, 0, 1, 0)
+SIZE, PIXEL_MM = (60, 72), (0.9, 0.8)
+
+
+def ramp(points):
+    """HU that rise at another rate along each axis. Linear interpolation reproduces them exactly."""
+    return points @ np.array([3.0, 7.0, 11.0]) - 300
+
+
+def write_dicom(path, pixels, photometric="MONOCHROME2", bits=None, **tags):
+    file = pydicom.Dataset()
+    file.SOPClassUID, file.Modality = CTImageStorage, "CT"
+    file.set_pixel_data(pixels, photometric, bits or 8 * pixels.itemsize)
+    file.update(tags)
+    file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def write_series(folder, slice_z=range(-24, 25, 2), orientation=AXIAL, tilt=0.0, patient="P1", hu=ramp):
+    """A series centred on x = y = 0, whose file names and instance numbers are in no order."""
+    along_row, along_column = np.reshape(orientation, (2, 3))
+    steps = np.array([along_column * PIXEL_MM[0], along_row * PIXEL_MM[1]])
+    grid = np.moveaxis(np.indices(SIZE), 0, -1) @ steps
+    series = SimpleNamespace(folder=folder, uid=generate_uid(), image_uids={}, files={}, steps=steps)
+    series.corner = -grid[-1, -1] / 2
+    for z, number in zip(slice_z, np.random.default_rng(0).permutation(len(slice_z)), strict=True):
+        origin = series.corner + np.array([0, tilt * z, z])
+        series.image_uids[z] = generate_uid()
+        series.files[z] = write_dicom(
+            folder / f"{number}.dcm",
+            np.rint((hu(origin + grid) + 3024) * 4).astype(np.uint16),
+            RescaleSlope=0.25,
+            RescaleIntercept=-3024,
+            SeriesInstanceUID=series.uid,
+            SOPInstanceUID=series.image_uids[z],
+            PatientID=patient,
+            InstanceNumber=int(number),
+            ImagePositionPatient=np.round(origin, 5).tolist(),
+            ImageOrientationPatient=np.round(orientation, 7).tolist(),
+            PixelSpacing=list(PIXEL_MM),
+            SliceThickness=2,
+        )
+    return series
+
+
+def write_nifti(path, axes="RAS", hu=ramp):
+    """A volume centred on 0, whose array runs along `axes`."""
+    shape, spacing = np.array([50, 44, 30]), np.array([1.1, 1.2, 2.0])
+    affine = np.eye(4)
+    affine[:3, :3] = 0
+    for column, (axis, sign) in enumerate(nibabel.orientations.axcodes2ornt(axes)):
+        affine[int(axis), column] = sign * spacing[column]
+    affine[:3, 3] = -affine[:3, :3] @ (shape - 1) / 2
+    ras = nibabel.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+    nibabel.Nifti1Image(hu(ras * (-1, -1, 1)).astype(np.float32), affine).to_filename(path)
+    return path
+
+
+def write_xml(path, series, *readers):
+    """Each reader is a list of marks, `(score, row, column, zs)`: squares 6 pixels wide on those slices."""
+
+    def roi(row, column, z):
+        corners = [(-3, -3), (-3, 3), (3, 3), (3, -3)]
+        edges = "".join(
+            f"<edgeMap><xCoord>{column + x}</xCoord><yCoord>{row + y}</yCoord></edgeMap>" for y, x in corners
+        )
+        return (
+            f"<roi><imageZposition>{z}</imageZposition><inclusion>TRUE</inclusion>"
+            f"<imageSOP_UID>{series.image_uids.get(z, '')}</imageSOP_UID>{edges}</roi>"
+        )
+
+    def mark(score, row, column, zs):
+        rating = f"<characteristics><malignancy>{score}</malignancy></characteristics>"
+        rois = "".join(roi(row, column, z) for z in zs)
+        return f"<unblindedReadNodule><noduleID>N</noduleID>{rating}{rois}</unblindedReadNodule>"
+
+    sessions = [
+        f"<readingSession>{''.join(mark(*one) for one in marks)}</readingSession>" for marks in readers
+    ]
+    path.write_text(
+        '<?xml version="1.0"?><LidcReadMessage xmlns="http://www.nih.gov"><ResponseHeader><SeriesInstanceUid>'
+        f"{series.uid}</SeriesInstanceUid></ResponseHeader>{''.join(sessions)}</LidcReadMessage>"
+    )
+    return path
+
+
+@pytest.fixture(scope="session")
+def write():
+    return SimpleNamespace(dicom=write_dicom, series=write_series, nifti=write_nifti, xml=write_xml)
+
+
+@pytest.fixture(scope="session")
+def expected_cube():
+    def expected(centre, step=1.0):
+        z, y, x = (np.indices((32, 32, 32)) - 15.5) * step
+        return ramp(np.stack([x, y, z], -1) + centre)
+
+    return expected
+
+
+@pytest.fixture(scope="session")
+def model_of():
+    """As much of a stored model as a reader looks at, after the round trip through JSON."""
+
+    def model(dataset):
+        return Model(json.loads(json.dumps({"source": dataset.source, "classes": dataset.classes})), {})
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def unpack(shared_data, tmp_path_factory):
+    def unpacked(name):
+        folder = tmp_path_factory.mktemp("unpacked")
+        with tarfile.open(shared_data / name) as archive:
+            archive.extractall(folder, filter="data")
+        return folder
+
+    return unpacked

@@ -1,0 +1,189 @@
+import gc
+import shutil
+import tempfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from morf_jax.datasets.images import dataset as images
+from morf_jax.datasets.options import ImagesOptions
+from ordinal_jax.errors import InputError
+from ordinal_jax.tables.options import TableFileOptions
+
+CLASSES = ("None", "mild", "severe")
+NAMES = ["None/p1_a.png", "None/p2_a.png", "mild/deep/p1_b.png", "severe/p007_a.png"]
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 1), np.uint8)
+ROWS = np.arange(4)
+
+
+def save(path, array):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(array.squeeze()).save(path)
+
+
+def load(data, **options):
+    return images.load(ImagesOptions(**{"data": str(data), "classes": CLASSES, "image_size": (8,)} | options))
+
+
+def read(path, model, labelled=False):
+    return images.read(path, model, TableFileOptions(), labelled)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, array in zip(NAMES, PIXELS, strict=True):
+        save(tmp_path / "data" / name, array)
+    return tmp_path / "data"
+
+
+def manifest(folder, text):
+    (folder / "list.csv").write_text(text.format(*NAMES))
+    return folder / "list.csv"
+
+
+def test_class_folders(folder):
+    dataset = load(folder, group_pattern=r"^p(\d+)_")
+    assert dataset.ids.tolist() == NAMES
+    assert dataset.labels.tolist() == [0, 0, 1, 2]
+    assert dataset.groups.tolist() == ["1", "2", "1", "007"]
+    np.testing.assert_array_equal(dataset.take(np.array([3, 0, 3])), PIXELS[[3, 0, 3]], strict=True)
+    assert (dataset.source["shape"], dataset.source["range"]) == ([8, 8, 1], [0, 255])
+    assert dataset.notes == () and "4 images name no patient" in load(folder).notes[0]
+
+
+def test_every_other_file_is_listed(folder):
+    (folder / "mild/cut.png").write_bytes((folder / NAMES[0]).read_bytes()[:60])
+    for name in ("mild/notes.txt", "mild/.DS_Store", "mild/Thumbs.db"):
+        (folder / name).write_text("other")
+    save(folder / "loose.png", PIXELS[0])
+    (folder / "mild/circle").symlink_to(folder)
+    dataset = load(folder)
+    assert dataset.ids.tolist() == NAMES
+    assert dataset.listings["left_out"]["id"].tolist() == ["mild/cut.png", "mild/notes.txt", "loose.png"]
+    np.testing.assert_array_equal(dataset.take(ROWS), PIXELS)
+
+
+def test_split_folders(tmp_path):
+    for part, name, array in zip(["Train", "val", "test", "Train"], NAMES, PIXELS, strict=True):
+        save(tmp_path / part / name, array)
+    dataset = load(tmp_path)
+    assert dataset.parts.tolist() == ["train", "train", "test", "validation"]
+    assert dataset.labels.tolist() == [0, 2, 1, 0]
+
+
+def test_a_manifest(folder):
+    text = (
+        "Label;path;patient;set\nSevere ;{3};007;test\n;{1};;train\n"
+        "None;{0};;train\nmild;mild\\deep\\p1_b.png;7;val\n"
+    )
+    dataset = load(manifest(folder, text), group="patient", split_column="set")
+    assert dataset.ids.tolist() == [NAMES[3], NAMES[0], NAMES[2]]
+    assert dataset.groups.tolist() == ["007", NAMES[0], "7"]
+    assert (dataset.labels.tolist(), dataset.parts.tolist()) == ([2, 0, 1], ["test", "train", "validation"])
+    assert dataset.listings["left_out"].to_numpy().tolist() == [[NAMES[1], "it has no label"]]
+    np.testing.assert_array_equal(dataset.take(ROWS[:3]), PIXELS[[3, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("path,label\n{0},mild\nnone.png,mild\n", {}, "line 3, column 'path': 'none.png' does not exist"),
+        ("path,label\n{0},mild\n./{0},None\n", {}, "line 3.* is listed twice"),
+        ("path,label\nmild,mild\n", {}, "is no file"),
+        ("path,grade\n{0},mild\n", {}, "no column 'label'"),
+        ("path,label\n{0},worst\n", {}, "'worst'"),
+        ("path,label\n{0},mild\n", {"group": "patient"}, "no column 'patient'"),
+        (None, {"classes": ()}, "--classes"),
+        (None, {"classes": ("None", "mild")}, "'severe'"),
+        (None, {"group_pattern": "("}, "no regular expression"),
+        (None, {"group_pattern": "_a"}, "finds no patient in mild/deep/p1_b.png"),
+        (None, {"split_column": "set"}, "is a folder"),
+        (None, {"image_size": (8, 8, 8)}, "--image_size"),
+        (None, {"window": (5.0, 1.0)}, "--window"),
+    ],
+)
+def test_mistakes_are_named(folder, text, options, message):
+    with pytest.raises(InputError, match=message):
+        load(manifest(folder, text) if text else folder, **options)
+
+
+def test_grey_colour_and_deep_images_are_widened_to_one_layout(folder):
+    colour = np.concatenate(PIXELS[:3], -1)
+    save(folder / NAMES[0], colour)
+    save(folder / NAMES[1], PIXELS[1].astype(np.uint16) * 257)
+    dataset = load(folder)
+    expected = np.concatenate([colour[None], PIXELS[1:].repeat(3, -1)]).astype(np.uint16) * 257
+    np.testing.assert_array_equal(dataset.take(ROWS), expected, strict=True)
+    assert dataset.source["range"] == [0, 65535]
+
+
+def test_twelve_bits_in_sixteen(folder, model_of):
+    save(folder / NAMES[0], PIXELS[0].astype(np.uint16) * 16)
+    assert "1 images of more than 8 bits are nearly black" in " ".join(load(folder).notes)
+    np.testing.assert_allclose(load(folder, window=(0, 4080)).take(ROWS) / 257, PIXELS, atol=0.01)
+    for name, array in zip(NAMES, PIXELS, strict=True):
+        save(folder / name, array.astype(np.uint16) * 16)
+    dataset = load(folder)
+    assert dataset.source["range"] == [0, 4095]
+    save(folder / "eight.png", PIXELS[0])
+    new = read(folder / "eight.png", model_of(dataset))
+    np.testing.assert_allclose(new.take(ROWS[:1]) / 4095, PIXELS[:1] / 255, atol=1e-3)
+    save(folder / "sixteen.png", PIXELS[0].astype(np.uint16) * 257)
+    assert "bit depth" in read(folder / "sixteen.png", model_of(dataset)).remarks[0]
+
+
+def test_the_cache_follows_content_and_options_not_paths(folder, tmp_path, monkeypatch):
+    first = load(folder)
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    with monkeypatch.context() as patch:
+        patch.delattr(images, "read_picture")
+        assert load(copy).fingerprint() == first.fingerprint()
+    assert load(copy, image_size=(9,)).take(ROWS).shape == (4, 9, 9, 1)
+    save(copy / NAMES[0], PIXELS[1])
+    changed = load(copy)
+    np.testing.assert_array_equal(changed.take(ROWS), PIXELS[[1, 1, 2, 3]])
+    assert changed.digest != first.digest and "1 images are exact copies" in changed.notes[-1]
+
+
+def test_duplicates_join_their_patients(folder):
+    save(folder / NAMES[3], PIXELS[0] // 2 + 20)
+    dataset = load(folder, group_pattern=r"p\d+", duplicate_similarity=0.9)
+    assert dataset.groups.tolist() == ["p007", "p2", "p007", "p007"]
+    assert dataset.listings["duplicates"]["id"].tolist() == [NAMES[0], NAMES[3]]
+    assert "2 images are near-duplicates, in 1 sets, 1 of them across classes" in dataset.notes[0]
+
+
+def test_predict_takes_a_file_a_folder_or_a_manifest(folder, model_of):
+    model = model_of(load(folder))
+    save(folder / "new.png", PIXELS[2].astype(np.uint16) * 257)
+    inputs = {
+        folder / "new.png": (["new.png"], [2], [-1]),
+        folder / "None": (["p1_a.png", "p2_a.png"], [0, 1], [-1, -1]),
+        folder / "mild/..": ([*NAMES[:3], "new.png", NAMES[3]], [0, 1, 2, 2, 3], [0, 0, 1, -1, 2]),
+        manifest(folder, "path\n{3}\n{0}\n{3}\n"): ([NAMES[3], NAMES[0], NAMES[3]], [3, 0, 3], [-1] * 3),
+    }
+    for path, (ids, rows, labels) in inputs.items():
+        dataset = read(path, model)
+        assert (dataset.ids.tolist(), dataset.labels.tolist()) == (ids, labels)
+        np.testing.assert_array_equal(dataset.take(np.arange(len(rows))), PIXELS[rows], strict=True)
+
+
+def test_predict_names_a_damaged_image_and_evaluate_lists_it(folder, model_of):
+    model = model_of(load(folder))
+    (folder / NAMES[1]).write_bytes(b"")
+    with pytest.raises(InputError, match=f"{NAMES[1]} cannot be read"):
+        read(folder, model)
+    assert read(folder, model, labelled=True).listings["left_out"]["id"].tolist() == [NAMES[1]]
+    with pytest.raises(InputError, match="no folder named None or mild or severe"):
+        read(folder / "mild", model, labelled=True)
+
+
+def test_predict_leaves_no_pixels_behind(folder, model_of, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    dataset = read(folder, model_of(load(folder)))
+    assert any((tmp_path / "temporary").iterdir())
+    del dataset
+    gc.collect()
+    assert not any((tmp_path / "temporary").iterdir())

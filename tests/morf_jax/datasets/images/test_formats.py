@@ -1,0 +1,150 @@
+import struct
+import zlib
+
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+
+from morf_jax.datasets.images.formats import read_picture
+from morf_jax.datasets.images.pixels import Recipe, fit_picture
+from morf_jax.datasets.options import PixelOptions
+from ordinal_jax.errors import InputError
+
+GREY = np.rint(np.linspace(0, 255, 16 * 24).reshape(16, 24)).astype(np.uint8)
+DEEP = GREY.astype(np.uint16) * 257
+COLOUR = np.stack([GREY, GREY[::-1], GREY[:, ::-1]], -1)
+
+
+def shares(path, size=(16, 24), **options):
+    """The fitted picture, from 0 to 255."""
+    recipe = Recipe.of(PixelOptions(image_size=size, **options))
+    picture = fit_picture(read_picture(path, recipe), recipe)
+    return picture.squeeze() / np.iinfo(picture.dtype).max * 255
+
+
+def orientation(code):
+    exif = Image.Exif()
+    exif[0x0112] = code
+    return exif
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "mode", "arguments"),
+    [
+        ("a.png", GREY, None, {}),
+        ("a.PNG", DEEP, None, {}),
+        ("a.png", GREY, "RGB", {}),
+        ("a.png", GREY, "RGBA", {}),
+        ("a.png", GREY, "LA", {}),
+        ("a.png", GREY, "P", {}),
+        ("a.bmp", GREY, None, {}),
+        ("a.tif", DEEP, None, {"compression": "tiff_lzw"}),
+        ("a.tif", DEEP.astype(">u2"), None, {}),
+        ("a.tif", ~DEEP, None, {"tiffinfo": {262: 0}}),
+        ("a.tif", GREY.astype(np.float32) / 7 - 3, None, {}),
+        ("a.tif", np.rot90(GREY), None, {"exif": orientation(6)}),
+        ("a.jpg", GREY, None, {"quality": 100}),
+        ("a.jpg", GREY, "CMYK", {"quality": 100}),
+        ("a.jpg", np.rot90(GREY), None, {"quality": 100, "exif": orientation(6)}),
+        ("a.jpeg", np.rot90(GREY, 2), None, {"quality": 100, "exif": orientation(3)}),
+        ("really_png.jpg", GREY, None, {"format": "PNG"}),
+    ],
+)
+def test_one_picture_however_it_is_saved(tmp_path, name, array, mode, arguments):
+    image = Image.fromarray(array)
+    (image.convert(mode) if mode else image).save(tmp_path / name, **arguments)
+    np.testing.assert_allclose(shares(tmp_path / name), GREY, atol=1 if "quality" in arguments else 0.01)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "tags"),
+    [
+        (GREY, {}),
+        (~GREY, {"photometric": "MONOCHROME1"}),
+        (DEEP >> 4, {"bits": 12}),
+        (4095 - (DEEP >> 4), {"bits": 12, "photometric": "MONOCHROME1"}),
+        (GREY.astype(np.int16) - 500, {}),
+        (
+            GREY.astype(np.uint16) + 100,
+            {
+                "RescaleSlope": 2,
+                "RescaleIntercept": -1000,
+                "WindowCenter": [-544.5, 0],
+                "WindowWidth": [511, 9],
+            },
+        ),
+    ],
+)
+def test_one_picture_in_dicom(tmp_path, write, pixels, tags):
+    np.testing.assert_allclose(shares(write.dicom(tmp_path / "IM0", pixels, **tags)), GREY, atol=0.1)
+
+
+def test_the_window_flag_wins_over_the_files(tmp_path, write):
+    path = write.dicom(tmp_path / "a.dcm", GREY.astype(np.int16), WindowCenter=0, WindowWidth=2000)
+    np.testing.assert_allclose(shares(path, window=(0, 51)), np.minimum(GREY * 5.0, 255), atol=0.01)
+
+
+@pytest.mark.parametrize("axes", ["LPS", "RAS", "PLI", "SAL"])
+def test_a_nifti_slice_looks_as_it_does_in_dicom(tmp_path, axes):
+    volume = np.stack([GREY.T * 0, GREY.T * 0, GREY.T, GREY.T * 0], -1)
+    image = nibabel.Nifti1Image(volume, np.diag([-1, -1, 1, 1]))
+    codes = nibabel.orientations.axcodes2ornt
+    turn = nibabel.orientations.ornt_transform(codes("LPS"), codes(axes))
+    image.slicer[:, :, 2:3].as_reoriented(turn).to_filename(tmp_path / "slice.nii.gz")
+    image.slicer[:, :, 1:].as_reoriented(turn).to_filename(tmp_path / "volume.nii")
+    np.testing.assert_allclose(shares(tmp_path / "slice.nii.gz"), GREY)
+    np.testing.assert_allclose(shares(tmp_path / "volume.nii", middle_slice=True), GREY)
+    with pytest.raises(InputError, match=r"volume\.nii has 3 slices.*--middle_slice"):
+        shares(tmp_path / "volume.nii")
+
+
+def test_the_middle_frame_of_dicom_and_tiff(tmp_path, write):
+    frames = np.stack([GREY * 0, GREY, GREY * 0])
+    write.dicom(tmp_path / "a.dcm", frames)
+    first, *others = map(Image.fromarray, frames)
+    first.save(tmp_path / "a.tif", append_images=others, save_all=True)
+    for name in ("a.dcm", "a.tif"):
+        np.testing.assert_allclose(shares(tmp_path / name, middle_slice=True), GREY)
+        with pytest.raises(InputError, match="has 3 slices"):
+            shares(tmp_path / name)
+
+
+def test_colour_is_kept_or_made_grey_and_transparency_is_black(tmp_path, write):
+    alpha = np.where(np.arange(24) < 12, 255, 0).astype(np.uint8) + GREY * 0
+    Image.fromarray(np.dstack([COLOUR, alpha])).save(tmp_path / "a.png")
+    np.testing.assert_allclose(shares(tmp_path / "a.png"), COLOUR * (alpha[..., None] > 0))
+    path = write.dicom(tmp_path / "a.dcm", COLOUR, "RGB")
+    np.testing.assert_allclose(shares(path), COLOUR)
+    np.testing.assert_allclose(shares(path, channels=1), Image.fromarray(COLOUR).convert("L"), atol=1.01)
+
+
+def test_the_three_fits(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    path = tmp_path / "a.png"
+    np.testing.assert_allclose(shares(path, (24,), image_fit="pad"), np.pad(GREY, ((4, 4), (0, 0))))
+    np.testing.assert_allclose(shares(path, (16,), image_fit="crop"), GREY[:, 4:20])
+    halved = GREY.reshape(16, 12, 2).mean(-1)
+    np.testing.assert_allclose(shares(path, (16, 12), image_fit="stretch"), halved, atol=1)
+
+
+def test_any_size_fits_any_other():
+    random = np.random.default_rng(0)
+    for height, width, *size in random.integers(1, 60, (100, 4)).tolist():
+        for fit in ("pad", "crop", "stretch"):
+            picture = fit_picture(
+                np.full((height, width, 1), 9, np.uint8), Recipe(*size, fit, False, (), False)
+            )
+            assert picture.shape == (*size, 1) and picture.max() == 9
+            assert fit == "pad" or picture.min() == 9
+
+
+@pytest.mark.parametrize("side", [9_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    content = bytearray((tmp_path / "a.png").read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "a.png").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.png has .*limit .*80,000,000"):
+        shares(tmp_path / "a.png")

@@ -1,0 +1,185 @@
+import numpy as np
+import pytest
+
+from morf_jax.datasets.lidc.crops import Crops, read_crops, write_crops
+from morf_jax.datasets.lidc.dataset import load, read
+from morf_jax.datasets.options import CentreOptions, LidcOptions
+from ordinal_jax.dataset import UNLABELLED
+from ordinal_jax.errors import InputError
+
+VOLUME = np.random.default_rng(0).integers(-1024, 400, (4, 32, 32, 32)).astype(np.int16)
+ARRAYS = {
+    "volume": VOLUME,
+    "nodule_id": np.array(["d", "c", "007", "a"]),
+    "patient_id": np.array(["p", "p", "q", "r"]),
+    "malignancy_mean": np.array([2.5, 2.75, 3.25, 3.5]),
+}
+ROWS = np.arange(4)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name="crops.npz", **changes):
+        np.savez(
+            tmp_path / name, **{key: value for key, value in (ARRAYS | changes).items() if value is not None}
+        )
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def trained(saved, model_of):
+    def train(kind="cube", crop="32mm", planes=32):
+        return model_of(load(LidcOptions(data=str(saved("train.npz", kind=kind, crop=crop)), planes=planes)))
+
+    return train
+
+
+@pytest.mark.parametrize(("planes", "chosen"), [(1, [15]), (2, [15, 16]), (3, [14, 15, 16]), (32, range(32))])
+def test_central_planes_become_channels(saved, planes, chosen):
+    dataset = load(LidcOptions(data=str(saved()), planes=planes, hu_window=(-900, 100)))
+    np.testing.assert_array_equal(dataset.take(ROWS[::-1]), np.moveaxis(VOLUME[::-1, chosen], 1, -1))
+    assert (dataset.source["shape"], dataset.source["range"]) == ([32, 32, planes], [-900, 100])
+    assert dataset.labels.tolist() == [0, 1, 1, 2]
+
+
+def test_the_shared_crops_are_slabs(shared_data):
+    dataset = load(LidcOptions(data=str(shared_data / "lidc/crops.npz")))
+    assert np.bincount(dataset.labels).tolist() == [1098, 998, 477]
+    assert len(set(dataset.groups)) == 861
+    assert dataset.source["kind"] == "slab" and "padding gives away" in dataset.notes[0]
+
+
+def test_a_file_keeps_its_kind_its_rule_and_what_was_left_out(tmp_path):
+    write_crops(tmp_path / "a.npz", Crops(ARRAYS, "outline", "diameter", (("x", "a reason"),)))
+    crops = read_crops(tmp_path / "a.npz")
+    assert (crops.kind, crops.crop, crops.left_out) == ("outline", "diameter", (("x", "a reason"),))
+    assert load(LidcOptions(data=str(tmp_path / "a.npz"))).listings["left_out"]["id"].tolist() == ["x"]
+    with pytest.raises(InputError, match="was cut with --crop=diameter"):
+        load(LidcOptions(data=str(tmp_path / "a.npz"), crop="32mm"))
+
+
+def test_whole_numbers_stored_as_floats_are_the_same_data(saved):
+    paths = saved(), saved("floats.npz", volume=VOLUME.astype(np.float32))
+    assert len({load(LidcOptions(data=str(path))).fingerprint() for path in paths}) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"volume": VOLUME[:, :16]}, r"volume has the shape \(4, 16, 32, 32\), not nodules × 32 × 32 × 32"),
+        ({"volume": np.float32(1)}, "volume has the shape"),
+        ({"volume": np.where(ROWS[:, None, None, None] == 2, np.nan, VOLUME)}, "NaN pixels.* first in 007"),
+        ({"volume": (VOLUME + 1024) / 1424}, "seems rescaled"),
+        ({"volume": None}, "has no array volume"),
+        ({"patient_id": None}, "has no array patient_id"),
+        ({"patient_id": np.array(["p"])}, r"patient_id has the shape \(1,\)"),
+        ({"patient_id": np.array(list("pqrs"), object)}, "cannot be read"),
+        ({"malignancy_mean": np.array([1, 2, np.nan, 3])}, "is nan for 007"),
+        ({"kind": "film"}, "is not valid"),
+        ({name: array[:0] for name, array in ARRAYS.items()}, "no rated nodule"),
+    ],
+)
+def test_faulty_crops_are_refused(saved, changes, message):
+    with pytest.raises(InputError, match=message):
+        load(LidcOptions(data=str(saved(**changes))))
+
+
+def test_missing_and_cut_files_are_refused(saved):
+    path = saved()
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"crops\.npz cannot be read.*cut short"):
+        load(LidcOptions(data=str(path)))
+    with pytest.raises(InputError, match=r"none\.npz does not exist"):
+        load(LidcOptions(data=str(path.with_name("none.npz"))))
+
+
+def test_predict_needs_no_scores(saved, trained):
+    dataset = read(saved(malignancy_mean=None, patient_id=None), trained(), CentreOptions(), labelled=False)
+    assert dataset.ids.tolist() == dataset.groups.tolist() == ["d", "c", "007", "a"]
+    assert (dataset.labels == UNLABELLED).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "message"),
+    [
+        ({"kind": "outline", "planes": 1}, {"kind": "cube"}, "whole CT cubes, .* trained on outlines"),
+        ({"kind": "slab", "planes": 1}, {"kind": "outline"}, "outlines, .* trained on CT slabs"),
+        ({"kind": "slab", "planes": 2}, {"kind": "cube"}, "train with --planes=1"),
+        ({"kind": "cube"}, {"z_valid": np.eye(4, 32, dtype=bool)}, "gives CT slabs"),
+        ({"crop": "diameter"}, {}, "was cut with --crop=32mm"),
+    ],
+)
+def test_input_unlike_the_models_is_refused(saved, trained, model, given, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(**given), trained(**model), CentreOptions(), labelled=False)
+
+
+@pytest.fixture(scope="module")
+def scans(tmp_path_factory, write):
+    folder = tmp_path_factory.mktemp("scans")
+    write.series(folder / "dicom")
+    write.nifti(folder / "ct.nii.gz", "LAI")
+    return folder
+
+
+def listed(scans, model, text, labelled=False, **options):
+    (scans / "nodules.csv").write_text(text)
+    return read(scans / "nodules.csv", model, CentreOptions(**options), labelled)
+
+
+@pytest.mark.parametrize(
+    ("coordinates", "text"),
+    [
+        ("lps", "path,x,y,z\ndicom,1.5,-2,3\nct.nii.gz,1.5,-2,3\n"),
+        ("ras", "Z;Y;X;Path\n3;2;-1,5;dicom\n3;2;-1,5;.\\ct.nii.gz\n"),
+        ("voxel", "path,x,y,z\ndicom,37.375,27.27778,13.5\nct.nii.gz,25.86364,23.16667,13\n"),
+    ],
+)
+def test_dicom_and_nifti_give_the_same_cube(scans, trained, expected_cube, coordinates, text):
+    cubes = listed(scans, trained(), text, coordinates=coordinates).take(np.arange(2))
+    for cube in cubes:
+        np.testing.assert_allclose(np.moveaxis(cube, -1, 0), expected_cube(np.array([1.5, -2, 3])), atol=0.65)
+
+
+def test_a_list_of_nodules_with_ids_labels_and_diameters(scans, trained, expected_cube):
+    text = "id,path,x,y,z,diameter_mm,label\n007,dicom,0,0,0,8,Benign\n08,dicom,0,0,22,8,malignant\n"
+    dataset = listed(scans, trained(crop="diameter"), text, labelled=True)
+    assert (dataset.ids.tolist(), dataset.labels.tolist()) == (["007", "08"], [0, 2])
+    assert dataset.groups.tolist() == ["dicom", "dicom"]
+    assert dataset.remarks.tolist() == ["", "the cube reaches beyond the scan"]
+    np.testing.assert_allclose(
+        np.moveaxis(dataset.take(ROWS[:1])[0], -1, 0), expected_cube(0, 0.5), atol=0.65
+    )
+
+
+def test_a_slab_model_reads_a_new_scan_only_through_the_middle_plane(scans, trained):
+    text = "path,x,y,z\ndicom,0,0,0\n"
+    assert listed(scans, trained("slab", planes=1), text).take(ROWS[:1]).shape == (1, 32, 32, 1)
+    with pytest.raises(InputError, match="trained on CT slabs"):
+        listed(scans, trained("slab"), text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "path,x,y,z\ndicom,0,0,0\nct.nii.gz,0,0,99\n",
+            r"line 3: the centre \(0, 0, 99\) lies outside .*ct\.nii",
+        ),
+        ("path,x,y\ndicom,0,0\n", "no column 'z'"),
+        ("path,x,y,z\ndicom,0,,0\n", "line 2, column 'y': '' is missing"),
+        ("path,x,y,z\nnone,0,0,0\n", "'none' does not exist"),
+        ("path,x,y,z\nnodules.csv,0,0,0\n", "is no scan"),
+    ],
+)
+def test_faulty_lists_are_refused(scans, trained, text, message):
+    with pytest.raises(InputError, match=message):
+        listed(scans, trained(), text)
+
+
+@pytest.mark.parametrize("name", ["dicom", "ct.nii.gz"])
+def test_a_scan_without_centres_is_told_what_to_give(scans, trained, name):
+    with pytest.raises(InputError, match="columns path, x, y and z"):
+        read(scans / name, trained(), CentreOptions(), labelled=False)
