@@ -48,6 +48,16 @@ def known_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     return np.array([places.get(comparable(value), UNLABELLED) for value in values], int)
 
 
+def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """For a model that `--protocol=2-2` trained without the middle grade, whose rows lose their label."""
+    if tuple(classes) == dataset.classes:
+        return dataset
+    labels = np.append(known_labels(dataset.classes, classes), UNLABELLED)[dataset.labels]
+    lost = int((labels != dataset.labels)[labels == UNLABELLED].sum())
+    notes = (f"{lost:,} rows have a grade that the model lacks, and count as unlabelled.",) if lost else ()
+    return replace(dataset, labels=labels, classes=tuple(classes), notes=dataset.notes + notes)
+
+
 def passed_over(table: Table) -> list[tuple[str, str]]:
     return [(f"line {line}", "the row is empty") for line in table.empty_lines]
 

@@ -28,7 +28,7 @@ class Catalogue:
     left_out: list[tuple[str, str]] = field(default_factory=list)
 
 
-def new_source(stack: Stack, channels: int | None) -> dict[str, Any]:
+def new_source(stack: Stack, channels: int | None, classes: Sequence[str]) -> dict[str, Any]:
     """The narrowest layout that holds every picture. White is that of the bits in use: 4095 for 12."""
     depths = {stored.dtype for stored in stack.pictures if not stored.fault}
     white = WHITE if "uint16" in depths else 255
@@ -37,6 +37,7 @@ def new_source(stack: Stack, channels: int | None) -> dict[str, Any]:
     channels = channels or max(stored.channels for stored in stack.pictures)
     return {
         "kind": "image",
+        "classes": list(classes),
         "shape": [stack.recipe.height, stack.recipe.width, channels],
         "range": [0, white],
         "dtype": "uint16" if "uint16" in depths else "uint8",

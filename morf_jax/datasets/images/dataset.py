@@ -17,6 +17,7 @@ from morf_jax.datasets.images.formats import is_image, read_picture
 from morf_jax.datasets.images.pixels import Recipe
 from morf_jax.datasets.images.stack import Stack, build_stack
 from morf_jax.datasets.limits import MAX_FILE_BYTES, check_limit
+from morf_jax.datasets.listing import with_classes
 from morf_jax.datasets.options import BusiOptions, ImagesOptions
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.errors import InputError
@@ -75,7 +76,9 @@ def load_files(catalogue: Catalogue, paths: Sequence[Path], options: ImagesOptio
     _check_sizes(paths)
     content, recipe = [_content(path) for path in paths], Recipe.of(options)
     stack = _stack(paths, recipe, content)
-    dataset = assemble(catalogue, stack, new_source(stack, options.channels), labelled=True)
+    dataset = assemble(
+        catalogue, stack, new_source(stack, options.channels, catalogue.classes), labelled=True
+    )
     kept = np.flatnonzero(np.isin(catalogue.ids, dataset.ids)).tolist()
     if options.duplicate_similarity is not None:
         thumbnails = _stack(
@@ -96,7 +99,7 @@ def read(
     is_sample: Callable[[Path], bool] = finding.any_image,
 ) -> Dataset:
     """Reads one image, a folder of them or a manifest. Nothing of them stays in the cache."""
-    source, classes = model.spec["source"], tuple(model.spec["classes"])
+    source, classes = model.spec["source"], tuple(model.spec["source"]["classes"])
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an image, a folder of images or a manifest.")
     if path.suffix.lower() == ".npz":
@@ -110,7 +113,8 @@ def read(
     if source.get("group_pattern"):
         catalogue = finding.groups_by_pattern(catalogue, source["group_pattern"], required=False)
     _check_sizes(paths)
-    return assemble(catalogue, _stack(paths, stored_recipe(source)), source, labelled)
+    dataset = assemble(catalogue, _stack(paths, stored_recipe(source)), source, labelled)
+    return with_classes(dataset, model.spec["classes"])
 
 
 def _check_sizes(paths: Sequence[Path]) -> None:

@@ -31,7 +31,7 @@ def read_picture(path: Path, recipe: Recipe) -> np.ndarray:
             return _nifti_picture(path, recipe)
         if is_dicom(path):
             return _dicom_picture(path, recipe)
-        # Given a path instead, Pillow maps the file, and scrambles a TIFF that has a quarter turn in its tags.
+        # Given a path instead, Pillow maps the file, and scrambles a TIFF whose tags ask for a turn.
         with path.open("rb") as file:
             return pillow_picture(str(path), file, recipe)
 

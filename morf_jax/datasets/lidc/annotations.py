@@ -13,6 +13,7 @@ from morf_jax.datasets.lidc.nodules import Contour, Mark
 from morf_jax.datasets.limits import MAX_XML_BYTES, check_limit
 from ordinal_jax.errors import InputError
 
+_SCORES = ("1", "2", "3", "4", "5")
 _MAX_CONTOUR_POINTS = 10_000
 
 
@@ -52,12 +53,12 @@ def read_annotations(path: Path) -> Annotations:
                 contours = tuple(_contour(path, roi) for roi in nodule.iterfind("{*}roi"))
                 contours = tuple(contour for contour in contours if len(contour.pixels) > 1)
                 score = nodule.findtext("{*}characteristics/{*}malignancy", "").strip()
-                if contours and score in ("1", "2", "3", "4", "5"):
+                if contours and score in _SCORES:
                     found.marks.append(Mark(int(score), contours))
                 elif score or contours:
                     name = f"reader {reader}, mark {nodule.findtext('{*}noduleID', '').strip()}"
                     fault = f"its malignancy is {score or 'missing'}, not 1 to 5"
-                    found.unrated.append((name, fault if contours else "it has no outline"))
+                    found.unrated.append((name, "it has no outline" if score in _SCORES else fault))
     return found
 
 

@@ -11,7 +11,7 @@ from morf_jax.datasets.lidc.archive import archive_crops
 from morf_jax.datasets.lidc.centres import centre_crops
 from morf_jax.datasets.lidc.crops import KINDS, Crops, read_crops, require_arrays
 from morf_jax.datasets.lidc.outlines import WHITE, outline_crops
-from morf_jax.datasets.listing import listed_labels, with_left_out
+from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
 from morf_jax.datasets.scans.nifti import is_nifti
 from morf_jax.datasets.walk import files_below
@@ -55,7 +55,10 @@ def prepare(options: CropOptions) -> Crops:
 
 def read(path: Path, model: Model, options: CentreOptions, labelled: bool) -> Dataset:
     """Reads a crops file, a download of LIDC-IDRI, or a table of scans and nodule centres."""
-    source = model.spec["source"]
+    return with_classes(_read(path, model.spec["source"], options, labelled), model.spec["classes"])
+
+
+def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelled: bool) -> Dataset:
     if is_nifti(path) or path.suffix.lower() == ".dcm":
         raise InputError(f"{path} is a scan. {_NEW_SCAN}")
     if path.is_file() and path.suffix.lower() != ".npz":

@@ -20,7 +20,7 @@ from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, s
 from morf_jax.datasets.images.formats import pillow_picture
 from morf_jax.datasets.images.pixels import Recipe, to_picture
 from morf_jax.datasets.images.stack import Stack, build_stack
-from morf_jax.datasets.listing import known_labels, left_out_listing
+from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
 from morf_jax.datasets.options import TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
 from ordinal_jax.classes import encode_labels, encode_parts
@@ -72,13 +72,13 @@ def load(options: TfdsOptions) -> Dataset:
         catalogue = replace(catalogue, notes=(note,))
     content = [options.image, *(file_digest(path) for paths in prepared.shards.values() for path in paths)]
     stack = _stack(prepared, options.image, _recipe(prepared, options), len(rows), content)
-    source = new_source(stack, options.channels) | {"features": names}
+    source = new_source(stack, options.channels, classes) | {"features": names}
     return _with_builders_listing(assemble(catalogue, stack, source, labelled=True), prepared)
 
 
 def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
     """Reads every split of a prepared dataset, or image files as `--dataset=images` does."""
-    source, classes = model.spec["source"], tuple(model.spec["classes"])
+    source, classes = model.spec["source"], tuple(model.spec["source"]["classes"])
     if not (path.is_dir() and any(path.rglob(_INFO))):
         if source["shape"][2] not in (1, 3):
             raise InputError(
@@ -93,7 +93,8 @@ def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) ->
         else known_labels(rows["label"].tolist(), classes)
     )
     stack = _stack(prepared, source["features"]["image"], stored_recipe(source), len(rows))
-    return assemble(_catalogue(prepared, rows, labels, classes), stack, source, labelled)
+    dataset = assemble(_catalogue(prepared, rows, labels, classes), stack, source, labelled)
+    return with_classes(dataset, model.spec["classes"])
 
 
 def _open(path: Path) -> _Prepared:

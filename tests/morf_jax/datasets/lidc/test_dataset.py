@@ -95,6 +95,14 @@ def test_missing_and_cut_files_are_refused(saved):
         load(LidcOptions(data=str(path.with_name("none.npz"))))
 
 
+def test_a_model_without_the_middle_grade(saved, trained):
+    model = trained()
+    model.spec["classes"] = ["benign", "malignant"]
+    dataset = read(saved(), model, CentreOptions(), labelled=True)
+    assert (dataset.classes, dataset.labels.tolist()) == (("benign", "malignant"), [0, -1, -1, 1])
+    assert dataset.notes == ("2 rows have a grade that the model lacks, and count as unlabelled.",)
+
+
 def test_predict_needs_no_scores(saved, trained):
     dataset = read(saved(malignancy_mean=None, patient_id=None), trained(), CentreOptions(), labelled=False)
     assert dataset.ids.tolist() == dataset.groups.tolist() == ["d", "c", "007", "a"]

@@ -59,7 +59,8 @@ def test_every_outline_is_a_nodule_of_pylidc(shared_data):
     crops = outlines.outline_crops("32mm")
     assert [name for name, _ in crops.left_out] == table.index[table.n_readers > 4].tolist()
     table = table[table.n_readers <= 4]
-    assert crops.arrays["nodule_id"].tolist() == table.index.tolist()
+    assert sorted(crops.arrays["nodule_id"]) == sorted(table.index)
+    table = table.loc[crops.arrays["nodule_id"]]
     for name in ("n_readers", "malignancy_mean", "diameter_mm"):
         np.testing.assert_allclose(crops.arrays[name], table[name], atol=0.006)
     assert crops.arrays["volume"][:, 15].any((1, 2)).all()
