@@ -10,7 +10,7 @@ from mtor_jax.datasets.concerns import Concern
 from mtor_jax.datasets.levels import ABSENT, encode_levels, find_levels
 from ordinal_jax.classes import quoted
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.numbers import is_missing, parse_numbers
+from ordinal_jax.tables.numbers import is_missing, is_number
 from ordinal_jax.tables.table import Table
 
 Column = dict[str, Any]
@@ -39,11 +39,15 @@ def infer_column(table: Table, name: str, *, categorical: bool) -> Reading:
     if categorical:
         return _declared_categories(table, name)
     cells = counts.index.to_series()
-    numeric = ~np.isnan(parse_numbers(cells, ".")) | ~np.isnan(parse_numbers(cells, ","))
-    with_units = len(cells) > _FEW_LEVELS and cells.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.5
-    if numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2 or with_units:
+    numeric = is_number(cells)
+    if numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2 or _has_units(cells):
         return Reading({"name": name, "offset": _offset(read_numbers(table, name))})
     return _categories(table, name, list(cells[numeric]))
+
+
+def _has_units(distinct: pd.Series) -> bool:
+    """Whether these are measurements like 12% or 5 mg, which must not pass for categories."""
+    return len(distinct) > _FEW_LEVELS and distinct.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.5
 
 
 def read_numbers(table: Table, name: str, remedy: str | None = None) -> np.ndarray:

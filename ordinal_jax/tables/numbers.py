@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a", ".")
 
@@ -35,11 +36,16 @@ def parse_numbers(cells: pd.Series, mark: str) -> np.ndarray:
     [1234.5, -2000.0, nan]
     """
     numeric = cells.str.fullmatch(_pattern(mark)).to_numpy()
-    plain = cells[numeric].str.replace(f"{_SPACED}|[{_grouping(mark)}]", "", regex=True)
+    plain = cells[numeric].str.replace(f"{_SPACED}|[+{_grouping(mark)}]", "", regex=True)
     plain = plain.str.replace(",", ".").str.replace("\u2212", "-")
     numbers = np.full(len(cells), np.nan)
-    numbers[numeric] = plain.to_numpy(object).astype(np.float64)
+    numbers[numeric] = pa.array(plain).cast(pa.float64()).to_numpy()
     return numbers
+
+
+def is_number(cells: pd.Series) -> np.ndarray:
+    """Which cells are numbers with one decimal mark or the other."""
+    return cells.str.fullmatch(f"(?:{_pattern('.')}|{_pattern(',')})").to_numpy()
 
 
 def is_ambiguous(cells: pd.Series) -> np.ndarray:

@@ -86,8 +86,12 @@ def _decimal_mark(frame: pd.DataFrame, options: TableFileOptions, separator: str
     """The decimal mark, and the marks that stay in doubt."""
     if options.decimal:
         return DECIMAL_MARKS[options.decimal], ""
-    if separator is None:
+    if separator is None or (separator != ";" and not any(_has_comma(frame[name]) for name in frame)):
         return ".", ","
     if found := find_decimal_mark(frame[name] for name in frame):
         return found, "." if found == separator else ""
     return ".", ".," if separator == ";" else ","
+
+
+def _has_comma(cells: pd.Series) -> bool:
+    return cells.str.contains(",", regex=False).any()
