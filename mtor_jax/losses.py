@@ -39,12 +39,13 @@ def threshold_loss(
     if len(outer_thresholds):
         ends = [jnp.full_like(thresholds[..., :1], value, float) for value in outer_thresholds]
         thresholds, labels = jnp.concatenate([ends[0], thresholds, ends[1]], axis=-1), labels + 1
-    # The short axis of thresholds goes first, so that the long axis of samples is the one vectorised.
-    missing = max(scores.ndim, labels.ndim) + 1 - thresholds.ndim
-    thresholds = jnp.moveaxis(thresholds[(None,) * missing], -1, 0)
-    positions = jnp.arange(len(thresholds)).reshape((-1,) + (1,) * (thresholds.ndim - 1))
-    terms = _softplus(jnp.where(positions < labels, thresholds - scores, scores - thresholds))
-    return jnp.sum(term_weights(positions, labels, loss, rho).astype(terms.dtype) * terms, axis=0)
+    shape = jnp.broadcast_shapes(scores.shape, labels.shape, thresholds.shape[:-1])
+    # The short axis of thresholds goes second to last, so that a long axis of samples is vectorised.
+    thresholds = jnp.atleast_2d(thresholds).mT
+    scores, labels = jnp.atleast_1d(scores)[..., None, :], jnp.atleast_1d(labels)[..., None, :]
+    positions = jnp.arange(thresholds.shape[-2])[:, None]
+    terms = _softplus(jnp.where(positions < labels, -1, 1) * (scores - thresholds))
+    return jnp.sum(term_weights(positions, labels, loss, rho).astype(terms.dtype) * terms, -2).reshape(shape)
 
 
 def term_weights(positions: jax.Array, labels: jax.Array, loss: str, rho: float) -> jax.Array:

@@ -11,7 +11,6 @@ import pandas as pd
 from sklearn.metrics.pairwise import rbf_kernel
 
 from mtor_jax.blocks import HIGHEST
-from mtor_jax.methods.inputs import Encoding
 from mtor_jax.options import KERNEL_ROW_LIMIT, SvmOptions
 from mtor_jax.rows import Rows
 from ordinal_jax.errors import InputError
@@ -50,7 +49,11 @@ def kernel_machine(rows: Rows, dual: np.ndarray, cuts: np.ndarray, gamma: float)
 
 
 def fit_machines(
-    encoding: Encoding, rows: Rows, options: SvmOptions, train: Trainer, predict: Callable[[np.ndarray], Any]
+    rows: Rows,
+    task_names: tuple[str, ...],
+    options: SvmOptions,
+    train: Trainer,
+    predict: Callable[[np.ndarray], Any],
 ) -> tuple[list[Machine], Diagnostics]:
     """Tunes and fits a machine for each task. `predict` maps decision values to classes."""
     if options.kernel == "rbf" and (most := np.bincount(rows.tasks).max()) > KERNEL_ROW_LIMIT:
@@ -61,7 +64,7 @@ def fit_machines(
     gammas = [g / rows.features.shape[1] for g in options.gammas] if options.kernel == "rbf" else [None]
     grid = list(itertools.product(options.costs, gammas))
     machines, tables, notes = [], [], []
-    for task, name in enumerate(encoding.task_names):
+    for task, name in enumerate(task_names):
         own = rows[rows.tasks == task]
         if not len(own):
             own = rows[np.argsort(rows.labels)[[len(rows) // 2]]]

@@ -29,7 +29,7 @@ def fit(
 ) -> tuple[Model, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.setting)
     machines, diagnostics = fit_machines(
-        encoding, encoding.rows(split.train), options, train_svmbod, _likeliest
+        encoding.rows(split.train), encoding.task_names, options, train_svmbod, _likeliest
     )
     return encoding.model({}, stack_machines(machines)), diagnostics
 

@@ -26,7 +26,9 @@ def fit(
 ) -> tuple[Model, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.setting)
     rows = encoding.rows(split.train)
-    machines, tuned = fit_machines(encoding, rows, options, train_svorec, lambda values: (values > 0).sum(1))
+    machines, tuned = fit_machines(
+        rows, encoding.task_names, options, train_svorec, lambda values: (values > 0).sum(1)
+    )
     scores = np.zeros(len(rows), np.float32)
     for task in np.unique(rows.tasks):
         scores[rows.tasks == task] = machines[task].scores(rows.features[rows.tasks == task])[:, 0]

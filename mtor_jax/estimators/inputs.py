@@ -38,11 +38,11 @@ def encode_labels(y: np.ndarray, order: np.ndarray | None) -> tuple[np.ndarray, 
 
 
 def check_tasks(task: Any, rows: int) -> np.ndarray:
+    if np.any(pd.isna(task)):
+        raise ValueError("task has missing values. Drop those rows, or give them a task of their own.")
     task = column_or_1d(np.asarray(task), input_name="task")
     if len(task) != rows:
         raise ValueError(f"task has {len(task)} entries, and X has {rows} rows.")
-    if pd.isna(task).any():
-        raise ValueError("task has missing values. Drop those rows, or give them a task of their own.")
     return task
 
 

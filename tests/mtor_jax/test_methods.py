@@ -1,0 +1,112 @@
+"""The seven methods as the commands call them."""
+
+import dataclasses
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtor_jax.datasets import table
+from mtor_jax.datasets.options import TableOptions
+from mtor_jax.options import METHODS
+from ordinal_jax.errors import InputError
+from ordinal_jax.splits import Split
+from ordinal_jax.storage import load_model, save_model
+
+TRAIN, VALIDATION, TEST = np.arange(300), np.arange(300, 340), np.arange(340, 500)
+NET = {"epochs": 15, "batch_size": 32, "learning_rate": 0.01}
+SVM = {"costs": (0.1, 3.0), "gammas": (0.5,), "cv_folds": 2}
+PATH = {"num_lams": 6}
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    """Dose acts in opposite ways at two sites. Three more have three rows, one class, and no training row."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": random.normal(50, 10, 500), "noise": random.normal(size=500)})
+    frame["smoker"], frame["site"] = random.choice(["no", "no", "yes"], 500), random.choice(["a", "b"], 500)
+    slope = np.where(frame["site"] == "a", 0.4, -0.4)
+    latent = slope * (frame["dose"] - 50) + 2 * (frame["smoker"] == "yes") + random.logistic(size=500)
+    frame["grade"] = np.array(["None", "mild", "severe"])[np.digitize(latent, [-2, 2])]
+    frame.loc[:2, "site"], frame.loc[3:9, ["site", "grade"]], frame.loc[499, "site"] = "c", ("d", "mild"), "e"
+    path = tmp_path_factory.mktemp("clinic") / "clinic.csv"
+    frame.assign(constant=1, copy=frame["noise"]).to_csv(path, index=False)
+    classes = ("None", "mild", "severe")
+    return table.load(TableOptions(data=str(path), label="grade", classes=classes, task=("site",)))
+
+
+def fit(method, dataset, preset="default", **flags):
+    entry = METHODS[method]
+    options = entry.options(**{**entry.presets.get(preset, {}), **flags})
+    split = Split(TRAIN, VALIDATION if preset == "default" else TEST[:0], TEST[:0], TEST)
+    return entry.load().fit(dataset, split, options, None)
+
+
+@pytest.mark.parametrize(
+    ("method", "flags"),
+    [
+        ("rmtor", PATH),
+        ("stor", PATH | {"setting": "individual"}),
+        ("dmtor", NET | {"shared_layers": (16,), "task_layers": (8,), "loss": "immediate"}),
+        (
+            "dstor",
+            NET | {"hidden_layers": (8,), "setting": "individual", "preset": "paper", "learning_rate": 0.2},
+        ),
+        ("nnrank", NET | {"setting": "individual"}),
+        ("svorec", SVM | {"setting": "individual"}),
+        ("svorec", SVM | {"setting": "individual", "kernel": "linear"}),
+        ("svmbod", SVM | {"setting": "individual"}),
+        ("svmbod", SVM | {"setting": "individual", "kernel": "linear"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value.get("kernel", ""),
+)
+def test_each_learns_awkward_tasks_and_exports_for_any_batch_size(clinic, tmp_path, method, flags):
+    save_model(tmp_path, fit(method, clinic, **flags)[0])
+    apply, inputs = jax.jit(partial(METHODS[method].load().apply, *load_model(tmp_path))), clinic.take(TEST)
+    outputs = jax.export.export(apply)(jax.export.symbolic_args_specs(inputs, "rows, ...")).call(inputs)
+    probabilities, labels = np.asarray(outputs.probabilities), clinic.labels[TEST]
+    assert probabilities.min() >= 0
+    np.testing.assert_allclose(probabilities.sum(1), 1, rtol=1e-5)
+    assert np.mean(outputs.prediction == labels) > 0.65
+    assert probabilities[np.arange(len(TEST)), labels].mean() > 0.55
+
+
+def test_a_global_model_ignores_the_task(clinic):
+    model, inputs = fit("svmbod", clinic, **SVM)[0], clinic.take(TEST)
+    apply = jax.jit(partial(METHODS["svmbod"].load().apply, *model))
+    np.testing.assert_array_equal(apply(inputs)[0], apply(inputs | {"task": 0 * inputs["task"]})[0])
+
+
+def test_coefficients_are_in_the_columns_own_units_with_their_stability(clinic):
+    found = (
+        fit("rmtor", clinic, lam=0.02, bootstrap=25)[1].tables["coefficients"].set_index(["feature", "task"])
+    )
+    dose, smoker = found.loc["dose"], found.loc["smoker=yes"]
+    assert 0.2 < dose.loc["a", "coefficient"] < 0.45 and -0.45 < dose.loc["b", "coefficient"] < -0.2
+    assert dose.loc["a", "lower"] < dose.loc["a", "coefficient"] < dose.loc["a", "upper"]
+    assert set(smoker["reference"]) == {"no"}
+    assert dose.loc["a", "selected"] == 1 > found.loc[("noise", "a"), "selected"]
+
+
+def test_weights_reach_the_fit_and_the_choice_of_lam_but_their_scale_does_not(clinic):
+    weights = np.random.default_rng(0).integers(0, 9, 500) * (1.0 + 3 * (clinic.labels == 2))
+    plain, weighted, scaled = (
+        fit("rmtor", dataclasses.replace(clinic, weights=w), **PATH)[1].tables
+        for w in (None, weights, 1000 * weights)
+    )
+    for name, column in (("coefficients", "coefficient"), ("cross_validation", "loss")):
+        pd.testing.assert_frame_equal(weighted[name], scaled[name])
+        assert np.abs(weighted[name][column] - plain[name][column]).max() > 0.01
+
+
+def test_the_command_says_when_the_solver_stopped_short(clinic):
+    assert any("did not converge" in note for note in fit("rmtor", clinic, lam=0.01, max_iter=2)[1].notes)
+
+
+@pytest.mark.parametrize("method", ["svorec", "svmbod"])
+def test_the_kernel_row_limit_is_refused_with_a_remedy(clinic, monkeypatch, method):
+    monkeypatch.setattr("mtor_jax.baselines.machines.KERNEL_ROW_LIMIT", 299)
+    with pytest.raises(InputError, match=r"at most 299 training rows a model, not 300. Use --kernel=linear"):
+        fit(method, clinic)
