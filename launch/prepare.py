@@ -25,7 +25,7 @@ class PrepareOptions(Options):
 def _prepare(given: flags.Given) -> None:
     output = required("output", flags.build(PrepareOptions, given).output)
     options = flags.build(CropOptions, given)
-    check_output(output, *([Path(options.data)] if options.data else []))
+    check_output(output, *([Path(options.data).expanduser()] if options.data else []))
     if output.suffix != ".npz":
         raise InputError(f"--output={output} must end in .npz.")
     from morf_jax.datasets.lidc import crops, dataset

@@ -20,7 +20,7 @@ _FOLDER = "Dataset_BUSI_with_GT"
 def load(options: BusiOptions) -> Dataset:
     if options.data is None:
         raise InputError(f"--dataset=busi needs --data: the folder {_FOLDER} of the published archive.")
-    folder = root(Path(options.data))
+    folder = root(Path(options.data).expanduser())
     if not any((folder / name).is_dir() for name in CLASSES):
         raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give --data the unpacked {_FOLDER}.")
     catalogue, paths = class_folders(folder, CLASSES, _is_sample)

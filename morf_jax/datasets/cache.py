@@ -1,12 +1,13 @@
 """Names what is kept in the cache after the content and the options that it was made from."""
 
 import hashlib
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ordinal_jax.dataset import digest
-from ordinal_jax.files import cache_folder
+from ordinal_jax.files import cache_folder, write_json
 
 _FORMAT_VERSION = 1
 
@@ -18,6 +19,14 @@ def cache_path(topic: str, *key: Any) -> Path:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digests(paths: Sequence[Path]) -> list[str]:
+    """Each file's hash. The files are read again only after one of them has moved or been written to."""
+    known = cache_path("digests", file_stamps(paths))
+    if not known.exists():
+        write_json(known, [file_digest(path) for path in paths])
+    return json.loads(known.read_bytes())
 
 
 def file_stamps(paths: Iterable[Path]) -> list[tuple]:

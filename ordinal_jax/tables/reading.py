@@ -16,7 +16,6 @@ from ordinal_jax.tables.limits import check_bytes
 from ordinal_jax.tables.numbers import find_decimal_mark
 from ordinal_jax.tables.options import DECIMAL_MARKS, TableFileOptions
 from ordinal_jax.tables.table import Table
-from ordinal_jax.tables.workbook import read_workbook
 from ordinal_jax.tables.writing import unescape
 
 _DEFAULTS = TableFileOptions()
@@ -54,6 +53,8 @@ def _read_grid(
     """The cells, and the separator if the file is text."""
     ending = path.suffix.lower().strip()  # CDC's archives of BRFSS hold "LLCP2016.XPT ", with a space.
     if ending in (".xlsx", ".xlsm"):
+        from ordinal_jax.tables.workbook import read_workbook  # openpyxl is slow to import
+
         return read_workbook(path, options), None
     if ending in (".parquet", ".pq"):
         return read_parquet(path, options, wanted), None

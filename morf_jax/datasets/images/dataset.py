@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from morf_jax.datasets.cache import file_digest
+from morf_jax.datasets.cache import file_digests
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import finding
 from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
@@ -42,7 +42,7 @@ def _find(options: ImagesOptions) -> finding.Found:
         )
     if options.group and options.group_pattern:
         raise InputError("--group and --group_pattern both say who the patient is. Drop one.")
-    path = Path(options.data)
+    path = Path(options.data).expanduser()
     if path.is_dir():
         if options.group or options.split_column:
             raise InputError(
@@ -74,7 +74,7 @@ def is_mask(path: Path) -> bool:
 def load_files(catalogue: Catalogue, paths: Sequence[Path], options: ImagesOptions | BusiOptions) -> Dataset:
     """A dataset to train on, through the cache."""
     _check_sizes(paths)
-    content, recipe = [_content(path) for path in paths], Recipe.of(options)
+    content, recipe = _content(paths), Recipe.of(options)
     stack = _stack(paths, recipe, content)
     dataset = assemble(
         catalogue, stack, new_source(stack, options.channels, catalogue.classes), labelled=True
@@ -123,10 +123,9 @@ def _check_sizes(paths: Sequence[Path]) -> None:
             check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
 
 
-def _content(path: Path) -> tuple[str, str]:
+def _content(paths: Sequence[Path]) -> list[tuple[str, str]]:
     """A file's ending chooses its decoder, so it is part of the key."""
-    with decoding(path, "an image"):
-        return path.suffix.lower(), file_digest(path)
+    return list(zip((path.suffix.lower() for path in paths), file_digests(paths), strict=True))
 
 
 def _stack(paths: Sequence[Path], recipe: Recipe, content: list | None = None) -> Stack:

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from morf_jax.datasets.images.pixels import WHITE, Recipe
 from morf_jax.datasets.images.stack import Stack
@@ -61,4 +59,8 @@ def _similar_pairs(thumbnails: np.ndarray, similarity: float) -> np.ndarray:
 
 
 def _components(pairs: np.ndarray, count: int) -> np.ndarray:
-    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)), directed=False)[1]
+    from scipy.sparse import coo_array, csgraph  # slow to import, and only this search needs it
+
+    return csgraph.connected_components(
+        coo_array((np.ones(len(pairs)), pairs.T), (count, count)), directed=False
+    )[1]

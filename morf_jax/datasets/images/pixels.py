@@ -4,6 +4,7 @@ A picture is a `(height, width, channels)` array of uint8 or uint16, in which 0 
 largest value is white.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 
 from morf_jax.datasets.damage import DamagedFile
 from morf_jax.datasets.options import DEFAULT_SIZE, PixelOptions
+from ordinal_jax.errors import InputError
 
 WHITE = 2**16 - 1
 
@@ -33,6 +35,11 @@ class Recipe(NamedTuple):
         return cls(
             size[0], size[-1], options.image_fit, options.channels == 1, options.window, options.middle_slice
         )
+
+    def slice_to_read(self, name: Path | str, count: int) -> int:
+        if count > 1 and not self.middle_slice:
+            raise InputError(f"{name} has {count} slices. Save one to a file, or train with --middle_slice.")
+        return count // 2
 
 
 def to_picture(name: str, values: np.ndarray, window: tuple[float, ...]) -> np.ndarray:

@@ -6,6 +6,7 @@ with the depth and the channels that it needs, and is widened as it is taken.
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 import warnings
@@ -18,7 +19,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
-import joblib
 import numpy as np
 from tqdm import tqdm
 
@@ -107,7 +107,7 @@ def _write(folder: Path, decoders: Iterable[Decoder], count: int, recipe: Recipe
 
 def _fitted(decoders: Iterable[Decoder], recipe: Recipe) -> Iterator[tuple[Stored, bytes]]:
     waiting = iter(decoders)
-    with ThreadPoolExecutor(min(joblib.cpu_count(), _MAX_THREADS)) as threads:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
         while chunk := list(islice(waiting, _CHUNK)):
             yield from threads.map(lambda decode: _fit(decode, recipe), chunk)
 

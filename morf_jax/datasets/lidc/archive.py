@@ -18,14 +18,16 @@ from morf_jax.datasets.lidc.annotations import annotated_series, read_latest
 from morf_jax.datasets.lidc.crops import (
     Crops,
     crop_record,
+    cube_offsets,
     join_crops,
     read_crops,
     stack_records,
     write_crops,
 )
 from morf_jax.datasets.lidc.database import scan_name
-from morf_jax.datasets.lidc.nodules import Mark, Nodule, cube_offsets, group_marks
-from morf_jax.datasets.scans.dicom import Series, ct_series_uid, is_dicom, open_series
+from morf_jax.datasets.lidc.nodules import Mark, Nodule, group_marks
+from morf_jax.datasets.scans.dicom import Series, ct_series_uid, open_series
+from morf_jax.datasets.scans.recognition import is_dicom
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import write_json

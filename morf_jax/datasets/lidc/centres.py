@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from morf_jax.datasets.lidc.crops import Crops
-from morf_jax.datasets.lidc.nodules import cube_offsets
+from morf_jax.datasets.lidc.crops import Crops, cube_offsets
 from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CUBE, CentreOptions
-from morf_jax.datasets.scans.dicom import open_folder
-from morf_jax.datasets.scans.nifti import RAS_TO_LPS, is_nifti, open_nifti
-from morf_jax.datasets.scans.scan import Scan
+from morf_jax.datasets.scans.recognition import is_nifti
+from morf_jax.datasets.scans.scan import RAS_TO_LPS, Scan
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.table import Table
 
@@ -62,9 +60,13 @@ def _diameters(table: Table) -> np.ndarray:
 
 def _open_scan(path: Path, series_uid: str) -> Scan:
     if path.is_dir():
+        from morf_jax.datasets.scans.dicom import open_folder
+
         return open_folder(path, series_uid).scan
     if not is_nifti(path):
         raise InputError(f"{path} is no scan. Give the folder of a DICOM series, or a .nii or .nii.gz file.")
+    from morf_jax.datasets.scans.nifti import open_nifti
+
     return open_nifti(path)
 
 

@@ -4,17 +4,20 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from morf_jax.datasets.damage import decoding
-from morf_jax.datasets.lidc.nodules import Nodule
 from morf_jax.datasets.limits import MAX_CROPS_BYTES, check_limit
 from morf_jax.datasets.options import CUBE, MAX_READERS
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import replacing
 
+if TYPE_CHECKING:
+    from morf_jax.datasets.lidc.nodules import Nodule
+
+OUTLINE_WHITE = 255
 KINDS = {"outline": "outlines", "slab": "CT slabs", "cube": "whole CT cubes"}
 
 # Each array's type, and its shape after the first axis.
@@ -30,6 +33,7 @@ _LAYOUT: dict[str, tuple[type, tuple[int, ...]]] = {
     "diameter_mm": (np.float32, ()),
     "slice_spacing_mm": (np.float32, ()),
 }
+_FORMAT = "a crops file (.npz): it is cut short, or of another format"
 _REMEDY = "Write the file again with launch.prepare, or see docs/image-datasets.md for its format."
 
 
@@ -64,6 +68,12 @@ class Crops:
         return replace(self, arrays=arrays, left_out=self.left_out + dropped)
 
 
+def cube_offsets(crop: str, diameter_mm: float) -> np.ndarray:
+    """How far the cube's planes, rows and columns lie from the nodule's centre, in mm."""
+    step = 2 * diameter_mm / CUBE if crop == "diameter" else 1.0
+    return (np.arange(CUBE) - (CUBE - 1) / 2) * step
+
+
 class _Scan(Protocol):
     @property
     def patient(self) -> str: ...
@@ -74,7 +84,7 @@ class _Scan(Protocol):
 
 
 def crop_record(
-    name: str, nodule: Nodule, scan: _Scan, cube: np.ndarray, valid: np.ndarray
+    name: str, nodule: "Nodule", scan: _Scan, cube: np.ndarray, valid: np.ndarray
 ) -> dict[str, Any]:
     """One nodule's row of each array."""
     return {
@@ -106,29 +116,51 @@ def join_crops(parts: Sequence[Crops]) -> Crops:
     return replace(parts[0], arrays=arrays, left_out=tuple(row for part in parts for row in part.left_out))
 
 
-def write_crops(path: Path, crops: Crops) -> None:
+def to_arrays(crops: Crops) -> dict[str, Any]:
+    """The content of a crops file."""
     left_out = np.array(crops.left_out, str).reshape(-1, 2)
-    arrays: dict[str, Any] = {**crops.arrays, "kind": crops.kind, "crop": crops.crop, "left_out": left_out}
+    return {**crops.arrays, "kind": crops.kind, "crop": crops.crop, "left_out": left_out}
+
+
+def from_arrays(stored: Mapping[str, np.ndarray]) -> Crops:
+    padded = "z_valid" in stored and not stored["z_valid"].all()
+    return Crops(
+        arrays={name: stored[name] for name in _LAYOUT if name in stored},
+        kind=str(stored.get("kind", "slab" if padded else "cube")),
+        crop=str(stored.get("crop", "32mm")),
+        left_out=tuple(map(tuple, stored["left_out"].tolist())) if "left_out" in stored else (),
+    )
+
+
+def write_crops(path: Path, crops: Crops) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+        np.savez_compressed(file, **to_arrays(crops))
 
 
 def read_crops(path: Path) -> Crops:
     """Reads and checks a crops file. Only `volume` and `nodule_id` must be there."""
     stored = _read_arrays(path)
-    arrays = {name: stored[name] for name in _LAYOUT if name in stored}
-    require_arrays(path, arrays, "volume", "nodule_id")
-    _check_layout(path, arrays)
-    arrays |= {name: arrays[name].astype(str) for name in arrays if _LAYOUT[name][0] is str}
-    arrays["volume"] = _whole_numbers(path, arrays["volume"], arrays["nodule_id"])
-    padded = "z_valid" in arrays and not arrays["z_valid"].all()
-    kind, crop = str(stored.get("kind", "slab" if padded else "cube")), str(stored.get("crop", "32mm"))
-    left_out = stored.get("left_out", np.empty((0, 2)))
-    if kind not in KINDS or crop not in ("32mm", "diameter") or left_out.shape[1:] != (2,):
+    require_arrays(path, stored, "volume", "nodule_id")
+    _check_layout(path, stored)
+    stored |= {
+        name: stored[name].astype(str) for name in _LAYOUT if name in stored and _LAYOUT[name][0] is str
+    }
+    stored["volume"] = _whole_numbers(path, stored["volume"], stored["nodule_id"])
+    crops = from_arrays(stored)
+    if crops.kind not in KINDS or crops.crop not in ("32mm", "diameter"):
         raise InputError(
-            f"{path}: its array kind ({kind}), crop ({crop}) or left_out is not valid. {_REMEDY}"
+            f"{path}: its array kind ({crops.kind}) or crop ({crops.crop}) is not valid. {_REMEDY}"
         )
-    return Crops(arrays, kind, crop, tuple(map(tuple, left_out.tolist())))
+    return crops
+
+
+def check_crops_file(path: Path) -> None:
+    """Refuses a missing, cut or oversized file from its list of contents alone."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a crops file (.npz), or a folder of DICOM and XML.")
+    with decoding(path, _FORMAT), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    check_limit(path, size, MAX_CROPS_BYTES, "bytes unpacked")
 
 
 def require_arrays(path: Path | str, arrays: Mapping[str, np.ndarray], *names: str) -> None:
@@ -137,19 +169,17 @@ def require_arrays(path: Path | str, arrays: Mapping[str, np.ndarray], *names: s
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a crops file (.npz), or a folder of DICOM and XML.")
-    with decoding(path, "a crops file (.npz): it is cut short, or of another format"):
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        check_limit(path, size, MAX_CROPS_BYTES, "bytes unpacked")
-        with np.load(path) as stored:
-            return {name: np.asarray(stored[name]) for name in stored}
+    check_crops_file(path)
+    with decoding(path, _FORMAT), np.load(path) as stored:
+        return {name: np.asarray(stored[name]) for name in stored}
 
 
 def _check_layout(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    for name, array in arrays.items():
-        dtype, shape = _LAYOUT[name]
+    if "left_out" in arrays and arrays["left_out"].shape[1:] != (2,):
+        raise InputError(f"{path}: its array left_out is not valid. {_REMEDY}")
+    for name, (dtype, shape) in _LAYOUT.items():
+        if (array := arrays.get(name)) is None:
+            continue
         if array.shape != (*arrays["volume"].shape[:1], *shape):
             wanted = " × ".join(map(str, ("nodules", *shape)))
             raise InputError(f"{path}: {name} has the shape {array.shape}, not {wanted}. {_REMEDY}")

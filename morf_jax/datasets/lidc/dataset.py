@@ -1,24 +1,35 @@
-"""`--dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score."""
+"""`--dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score.
+
+Each source's reader is imported where it is needed, so that a run from the cache starts without them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from morf_jax.datasets.lidc.archive import archive_crops
-from morf_jax.datasets.lidc.centres import centre_crops
-from morf_jax.datasets.lidc.crops import KINDS, Crops, read_crops, require_arrays
-from morf_jax.datasets.lidc.outlines import WHITE, outline_crops
+from morf_jax.datasets.cache import file_digest
+from morf_jax.datasets.lidc.crops import (
+    KINDS,
+    OUTLINE_WHITE,
+    Crops,
+    check_crops_file,
+    read_crops,
+    require_arrays,
+)
+from morf_jax.datasets.lidc.unpacked import cached_crops
 from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
-from morf_jax.datasets.scans.nifti import is_nifti
+from morf_jax.datasets.scans.recognition import is_nifti
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.dataset import UNLABELLED, Dataset, digest
 from ordinal_jax.errors import InputError
 from ordinal_jax.storage import Model
 from ordinal_jax.tables.reading import read_table
+from ordinal_jax.tables.table import Table
 
 CLASSES = ("benign", "unsure", "malignant")
 SCORE_CUTS = (2.5, 3.5)
@@ -36,7 +47,7 @@ def load(options: LidcOptions) -> Dataset:
     source = {
         "kind": crops.kind,
         "shape": [CUBE, CUBE, options.planes],
-        "range": [0, WHITE] if crops.kind == "outline" else list(options.hu_window),
+        "range": [0, OUTLINE_WHITE] if crops.kind == "outline" else list(options.hu_window),
         "crop": crops.crop,
     }
     return _rated_dataset(str(options.data), crops, source, labelled=True)
@@ -44,8 +55,7 @@ def load(options: LidcOptions) -> Dataset:
 
 def prepare(options: CropOptions) -> Crops:
     """The crops that `--data` holds or, without it, the outlines."""
-    crop = options.crop or "32mm"
-    crops = outline_crops(crop) if options.data is None else _open(Path(options.data), crop)
+    crops = _open_to_train(options.data, options.crop or "32mm")
     if options.crop not in (None, crops.crop):
         raise InputError(
             f"{options.data} was cut with --crop={crops.crop}. Drop --crop, or prepare it again."
@@ -63,9 +73,7 @@ def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelle
         raise InputError(f"{path} is a scan. {_NEW_SCAN}")
     if path.is_file() and path.suffix.lower() != ".npz":
         _check_kind(path, "cube", source)
-        table = read_table(path, options)
-        labels = listed_labels(table, CLASSES, labelled)
-        return _dataset(centre_crops(table, source["crop"], options), {**source, "kind": "cube"}, labels)
+        return _listed_nodules(read_table(path, options), source, options, labelled)
     if path.is_dir():
         _check_kind(path, "cube", source)
         if not any(file.suffix.lower() == ".xml" for file in files_below(path)):
@@ -80,8 +88,37 @@ def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelle
     return _rated_dataset(str(path), _not_empty(str(path), crops), {**source, "kind": crops.kind}, labelled)
 
 
+def _listed_nodules(
+    table: Table, source: Mapping[str, Any], options: CentreOptions, labelled: bool
+) -> Dataset:
+    from morf_jax.datasets.lidc.centres import centre_crops
+
+    labels = listed_labels(table, CLASSES, labelled)
+    dataset = _dataset(centre_crops(table, source["crop"], options), {**source, "kind": "cube"}, labels)
+    return replace(dataset, notes=table.notes + dataset.notes)
+
+
 def _open(path: Path, crop: str) -> Crops:
-    return archive_crops(path, crop) if path.is_dir() else read_crops(path)
+    if not path.is_dir():
+        return read_crops(path)
+    from morf_jax.datasets.lidc.archive import archive_crops
+
+    return archive_crops(path, crop)
+
+
+def _open_to_train(data: str | None, crop: str) -> Crops:
+    if data is None:
+        return cached_crops(("outlines", version("pylidc"), crop), lambda: _draw_outlines(crop))
+    if (path := Path(data).expanduser()).is_dir():
+        return _open(path, crop)
+    check_crops_file(path)
+    return cached_crops(file_digest(path), lambda: read_crops(path))
+
+
+def _draw_outlines(crop: str) -> Crops:
+    from morf_jax.datasets.lidc.outlines import outline_crops
+
+    return outline_crops(crop)
 
 
 def _not_empty(name: str, crops: Crops) -> Crops:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from morf_jax.datasets.options import CUBE, MAX_READERS
+from morf_jax.datasets.options import MAX_READERS
 
 _SHRINK = 0.9
 _LEAST_REACH = 0.1
@@ -68,12 +68,6 @@ class Nodule:
         if len(self.marks) > MAX_READERS:
             return f"{len(self.marks)} marks from {MAX_READERS} readers: two nodules run together"
         return None if self.diameter_mm else "its outlines are single points"
-
-
-def cube_offsets(crop: str, diameter_mm: float) -> np.ndarray:
-    """How far the cube's planes, rows and columns lie from the nodule's centre, in mm."""
-    step = 2 * diameter_mm / CUBE if crop == "diameter" else 1.0
-    return (np.arange(CUBE) - (CUBE - 1) / 2) * step
 
 
 def group_marks(

@@ -12,6 +12,7 @@ from pydicom.pixels import apply_modality_lut, get_decoder
 
 from morf_jax.datasets.damage import DamagedFile, decoding
 from morf_jax.datasets.limits import MAX_FILE_BYTES, MAX_PIXELS, MAX_VOXELS, check_limit
+from morf_jax.datasets.scans.recognition import DICOM_ENDINGS, is_dicom
 from morf_jax.datasets.scans.scan import Scan
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.classes import quoted
@@ -42,15 +43,10 @@ class _Slice(NamedTuple):
     thickness_mm: float
 
 
-def is_dicom(path: Path) -> bool:
-    """Scanners often write no ending, so the file's first bytes count too."""
-    return path.suffix.lower() in (".dcm", ".dicom") or (path.is_file() and pydicom.misc.is_dicom(path))
-
-
 def read_dicom(path: Path) -> pydicom.Dataset:
     """The file's tags. Its pixels are read when `stored_pixels` asks for them."""
     check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
-    tags = pydicom.dcmread(path, defer_size=4096, force=path.suffix.lower() in (".dcm", ".dicom"))
+    tags = pydicom.dcmread(path, defer_size=4096, force=path.suffix.lower() in DICOM_ENDINGS)
     if "SOPClassUID" not in tags and "Rows" not in tags:
         raise DamagedFile(path, "is cut short, or no DICOM file")
     # Files without the preamble, from old scanners, use the standard's default encoding.

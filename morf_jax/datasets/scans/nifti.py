@@ -9,16 +9,10 @@ import numpy as np
 
 from morf_jax.datasets.damage import DamagedFile, decoding
 from morf_jax.datasets.limits import MAX_FILE_BYTES, MAX_VOXELS, check_limit
-from morf_jax.datasets.scans.scan import Scan
+from morf_jax.datasets.scans.scan import RAS_TO_LPS, Scan
 from ordinal_jax.errors import InputError
 
-RAS_TO_LPS = np.array([-1, -1, 1])
-
 _MM = {"meter": 1000.0, "micron": 0.001}
-
-
-def is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def read_nifti(path: Path) -> Any:

@@ -9,13 +9,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 from scipy.ndimage import map_coordinates
 
 from ordinal_jax.errors import InputError
 
 AIR = -1024
 MAX_GAP_MM = 12.0
+RAS_TO_LPS = np.array([-1, -1, 1])
+
+
+def _along(places: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Linear interpolation among the rows of `values`, which goes on straight past the rising `knots`."""
+    below = np.clip(np.searchsorted(knots, places) - 1, 0, len(knots) - 2)
+    share = (places - knots[below]) / (knots[below + 1] - knots[below])
+    return values[below] + share[..., None] * (values[below + 1] - values[below])
 
 
 @dataclass(frozen=True)
@@ -42,14 +49,14 @@ class Scan:
         return normal / np.linalg.norm(normal) * np.sign((self.origins[-1] - self.origins[0]) @ normal)
 
     def _origin(self, slices: np.ndarray) -> np.ndarray:
-        return make_interp_spline(np.arange(len(self.origins)), self.origins, k=1)(slices)
+        return _along(slices, np.arange(len(self.origins)), self.origins)
 
     def point(self, voxels: np.ndarray) -> np.ndarray:
         return self._origin(voxels[..., 0]) + voxels[..., 1:] @ self.steps
 
     def voxel(self, points: np.ndarray) -> np.ndarray:
         heights = self.origins @ self._normal
-        slices = make_interp_spline(heights, np.arange(len(heights)), k=1)(points @ self._normal)
+        slices = _along(points @ self._normal, heights, np.arange(len(heights))[:, None])[..., 0]
         pixels = (points - self._origin(slices)) @ np.linalg.pinv(self.steps)
         return np.concatenate([slices[..., None], pixels], -1)
 

@@ -13,7 +13,7 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from tensorflow_datasets.proto import tf_example_pb2
 
-from morf_jax.datasets.cache import file_digest
+from morf_jax.datasets.cache import file_digests
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
@@ -57,7 +57,7 @@ class _Prepared(NamedTuple):
 def load(options: TfdsOptions) -> Dataset:
     if options.data is None:
         raise InputError(f"--dataset=tfds needs --data: the folder that holds the prepared {_INFO}.")
-    prepared, left_out = _usual_splits(_open(Path(options.data)))
+    prepared, left_out = _usual_splits(_open(Path(options.data).expanduser()))
     names = {"image": options.image, "label": options.label or "label", "group": options.group or "group"}
     label = prepared.feature(names["label"], "--label")
     if options.group:
@@ -70,7 +70,7 @@ def load(options: TfdsOptions) -> Dataset:
     if not options.classes and not prepared.facts:
         note = f"The grades are taken to rise as {', '.join(classes)}. If they do not, give --classes."
         catalogue = replace(catalogue, notes=(note,))
-    content = [options.image, *(file_digest(path) for paths in prepared.shards.values() for path in paths)]
+    content = [options.image, *file_digests([path for paths in prepared.shards.values() for path in paths])]
     stack = _stack(prepared, options.image, _recipe(prepared, options), len(rows), content)
     source = new_source(stack, options.channels, classes) | {"features": names}
     return _with_builders_listing(assemble(catalogue, stack, source, labelled=True), prepared)

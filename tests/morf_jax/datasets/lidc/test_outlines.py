@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from morf_jax.datasets.lidc import database, outlines
+from morf_jax.datasets.lidc.crops import cube_offsets
 from morf_jax.datasets.lidc.dataset import load
-from morf_jax.datasets.lidc.nodules import Contour, Mark, cube_offsets, group_marks
+from morf_jax.datasets.lidc.nodules import Contour, Mark, group_marks
 from morf_jax.datasets.options import LidcOptions
 
 SLICE_Z = np.arange(40) * 2.0
