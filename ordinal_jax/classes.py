@@ -13,7 +13,8 @@ from ordinal_jax.tables.numbers import MISSING_WORDS, format_number
 
 MAX_CLASSES = 100
 
-_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)")
+# An exponent needs its sign, as programs write it. Without one, 12E3 is more likely a name.
+_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-][0-9]{1,2})?")
 _PARTS = {
     "train": ("train", "training", "trn", "tr"),
     "validation": ("validation", "validate", "valid", "val", "dev"),

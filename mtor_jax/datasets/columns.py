@@ -8,7 +8,7 @@ import pandas as pd
 
 from mtor_jax.datasets.concerns import Concern
 from mtor_jax.datasets.levels import ABSENT, encode_levels, find_levels
-from ordinal_jax.classes import quoted
+from ordinal_jax.classes import comparable, quoted
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.numbers import is_missing, is_number
 from ordinal_jax.tables.table import Table
@@ -74,7 +74,16 @@ def _declared_categories(table: Table, name: str) -> Reading:
             f"{table.path}: column {name!r} has {count:,} categories, and the limit is {MAX_LEVELS:,}. "
             "Merge them, or take the column out of --categorical."
         )
-    return Reading({"name": name, "levels": find_levels(table.frame[name], keep_case=True)[0]})
+    levels = find_levels(table.frame[name], keep_case=True)[0]
+    column, cells = {"name": name, "levels": levels}, table.frame[name]
+    words = [level for level in levels if isinstance(comparable(level), str)]
+    if words and cells.isin(words).sum() < (~is_missing(cells)).sum() / 2:
+        text = (
+            f"holds numeric codes, and also {quoted(words, 3)}, each a category of its own. "
+            f"If that is no answer, add --missing='{name}:VALUE'."
+        )
+        return Reading(column, (Concern("stray", name, text),))
+    return Reading(column)
 
 
 def _categories(table: Table, name: str, numbers: list[str]) -> Reading:

@@ -9,14 +9,16 @@ import pandas as pd
 
 from mtor_jax.datasets.concerns import Concern
 from ordinal_jax.classes import comparable, fold_text, quoted
-from ordinal_jax.tables.numbers import is_missing
+from ordinal_jax.tables.numbers import format_number, is_missing
 
 ABSENT = -1
 UNKNOWN = -2
 
 
 def _spelling(text: str) -> str:
-    """Exports write the code 2 as 2.0 or 2,0. Other zeros stay: the diagnoses 250.1 and 250.10 differ."""
+    """Exports write the code 2 as 2.0, 2,0 or 2e+00. Other zeros stay: the diagnosis 250.10 is not 250.1."""
+    if "e" in text.lower() and isinstance(number := comparable(text), float):
+        return format_number(number)
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
         return re.sub(r"\.00?$", "", text.replace(",", "."))
     return text

@@ -83,6 +83,10 @@ def test_brfss_reads_each_columns_own_codes(write, values):
     expected = [[18, 30, 75, 80], [1, np.nan, 0, 0], [np.nan, np.nan, 0, 1], [0, np.nan, 30, 7]]
     np.testing.assert_array_equal(values(dataset).T, expected)
 
+    from_r = write(frame.rename(columns=lambda name: "X" * name.startswith("_") + name), float_format="%e")
+    again = brfss.load(ColumnOptions(data=str(from_r), sample_weight="_LLCPWT"))
+    assert again.fingerprint() == dataset.fingerprint()
+
     frame.to_parquet(path := write(frame).with_suffix(".parquet"))
     assert (
         brfss.load(ColumnOptions(data=str(path), sample_weight="_llcpwt")).fingerprint()

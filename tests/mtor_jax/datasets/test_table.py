@@ -108,9 +108,18 @@ def test_numbers_with_units_are_refused_and_dates_are_no_feature(clinic, load, v
 
 
 def test_declared_categories_keep_their_case_and_merge_ways_to_write_a_code(clinic, load):
-    frame = clinic.assign(gene=np.resize(["AA", "Aa", "aa"], 60), ward=np.resize(["10", "2", "2.0"], 60))
+    frame = clinic.assign(
+        gene=np.resize(["AA", "Aa", "aa"], 60), ward=np.resize(["10", "2", "2.0", "1e+01"], 60)
+    )
     columns = load(frame, features=("gene", "ward"), categorical=("gene", "ward")).source["columns"]
     assert [column["levels"] for column in columns] == [["AA", "Aa", "aa"], ["2", "10"]]
+
+
+def test_text_among_declared_codes_earns_a_warning(clinic, load):
+    frame = clinic.assign(ward=["#DIV/0!", *np.resize(["1", "2"], 59)])
+    (note,) = load(frame, categorical=("ward", "site")).notes
+    assert "'ward' holds numeric codes, and also '#DIV/0!'" in note
+    assert not load(frame, categorical=("ward",), missing=("ward:#DIV/0!",)).notes
 
 
 def test_a_recoding_can_keep_a_category_named_na(clinic, load):
