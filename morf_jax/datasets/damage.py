@@ -23,7 +23,7 @@ def decoding(name: Path | str, expected: str) -> Iterator[None]:
     """Pillow, pydicom and nibabel raise errors of almost any type on a damaged file."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:
         detail = " ".join(str(error).replace(str(name), "it").split())[:200].rstrip(".")

@@ -19,7 +19,8 @@ def dicom_picture(path: Path, recipe: Recipe) -> np.ndarray:
         return to_picture(str(path), stored, ())
     values = apply_modality_lut(stored, tags)
     window = (recipe.window if stored.itemsize > 1 else ()) or _own_window(tags)
-    if not window and stored.dtype == np.uint16 and np.array_equal(values, stored):
+    spare_bits = stored.dtype == np.uint16 or (stored.dtype == np.uint8 and tags.BitsStored < 8)
+    if not window and spare_bits and np.array_equal(values, stored):
         window = (0, 2**tags.BitsStored - 1)
     picture = spread(values, *window)[..., None] if window else to_picture(str(path), values, ())
     return ~picture if tags.PhotometricInterpretation == "MONOCHROME1" else picture

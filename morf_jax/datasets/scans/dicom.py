@@ -55,10 +55,16 @@ def read_dicom(path: Path) -> pydicom.Dataset:
 
 
 def stored_pixels(path: Path, tags: pydicom.Dataset, frame: int = 0) -> np.ndarray:
+    if "Rows" not in tags:
+        raise DamagedFile(path, "holds no image: it is a report or a plan, or is cut short")
     check_limit(path, tags.Rows * tags.Columns, MAX_PIXELS, "pixels")
     syntax = tags.file_meta.TransferSyntaxUID
-    if not get_decoder(syntax).is_available:
-        raise InputError(f"{path} is compressed as {syntax.name}. To read it, run: pip install python-gdcm")
+    decoder = get_decoder(syntax)
+    deep_jpeg = (
+        syntax == pydicom.uid.JPEGExtended12Bit and tags.BitsStored > 8
+    )  # Pillow claims it, and fails.
+    if not decoder.is_available or (deep_jpeg and "pylibjpeg" not in decoder.available_plugins):
+        raise InputError(f'{path} is compressed as {syntax.name}. To read it: pip install "pylibjpeg[all]"')
     return pydicom.pixels.pixel_array(tags, index=frame)
 
 

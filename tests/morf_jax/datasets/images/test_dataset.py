@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from morf_jax.datasets import cache
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.options import ImagesOptions
 from ordinal_jax.errors import InputError
@@ -144,6 +145,12 @@ def test_the_cache_follows_content_and_options_not_paths(folder, tmp_path, monke
     changed = load(copy)
     np.testing.assert_array_equal(changed.take(ROWS), PIXELS[[1, 1, 2, 3]])
     assert changed.digest != first.digest and "1 images are exact copies" in changed.notes[-1]
+
+
+def test_untouched_files_are_not_hashed_again(folder, monkeypatch):
+    first = load(folder)
+    monkeypatch.delattr(cache, "file_digest")
+    assert load(folder).fingerprint() == first.fingerprint()
 
 
 def test_duplicates_join_their_patients(folder):

@@ -1,8 +1,11 @@
+import importlib.util
 import struct
 import zlib
+from pathlib import Path
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 
@@ -78,6 +81,20 @@ def test_one_picture_however_it_is_saved(tmp_path, name, array, mode, arguments)
 )
 def test_one_picture_in_dicom(tmp_path, write, pixels, tags):
     np.testing.assert_allclose(shares(write.dicom(tmp_path / "IM0", pixels, **tags)), GREY, atol=0.1)
+
+
+def test_dicom_with_few_bits_reaches_white(tmp_path, write):
+    np.testing.assert_allclose(shares(write.dicom(tmp_path / "a.dcm", GREY >> 4, bits=4)), (GREY >> 4) * 17)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("rtplan.dcm", "holds no image"), ("JPGExtended.dcm", "pip install .pylibjpeg")]
+)
+def test_dicom_that_cannot_be_shown_says_why(name, message):
+    if "pylibjpeg" in message and importlib.util.find_spec("libjpeg"):
+        pytest.skip("the decoder is installed")
+    with pytest.raises(InputError, match=message):
+        shares(Path(pydicom.__file__).parent / "data/test_files" / name)
 
 
 def test_the_window_flag_wins_over_the_files(tmp_path, write):

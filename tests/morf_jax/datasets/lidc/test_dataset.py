@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,15 @@ def test_central_planes_become_channels(saved, planes, chosen):
     np.testing.assert_array_equal(dataset.take(ROWS[::-1]), np.moveaxis(VOLUME[::-1, chosen], 1, -1))
     assert (dataset.source["shape"], dataset.source["range"]) == ([32, 32, planes], [-900, 100])
     assert dataset.labels.tolist() == [0, 1, 1, 2]
+
+
+def test_the_cache_follows_the_files_content(saved, tmp_path, monkeypatch):
+    first = load(LidcOptions(data=str(saved())))
+    copy = shutil.copy(tmp_path / "crops.npz", tmp_path / "copy.npz")
+    changed = load(LidcOptions(data=str(saved(volume=VOLUME[::-1]))))
+    np.testing.assert_array_equal(changed.take(ROWS), first.take(ROWS[::-1]))
+    monkeypatch.delattr("morf_jax.datasets.lidc.dataset.read_crops")
+    assert load(LidcOptions(data=str(copy))).fingerprint() == first.fingerprint()
 
 
 def test_the_shared_crops_are_slabs(shared_data):
