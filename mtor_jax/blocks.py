@@ -63,7 +63,8 @@ def block_scores(blocks: Blocks, coef: jax.Array) -> jax.Array:
 
 def block_sums(blocks: Blocks, weights: jax.Array) -> jax.Array:
     """Each block's weighted sum of rows, `(blocks, features)`."""
-    return jnp.einsum("nfr,nr->nf", blocks.features, weights, precision=HIGHEST)
+    # Under `vmap`, XLA would fold the next transpose into this product and swap its operands, at 6× the time.
+    return jax.lax.optimization_barrier(jnp.einsum("nfr,nr->nf", blocks.features, weights, precision=HIGHEST))
 
 
 def block_squares(blocks: Blocks, weights: jax.Array) -> jax.Array:

@@ -63,39 +63,46 @@ def fit_linear(rows: Rows, options: LinearOptions, shared_part: bool, separate: 
         threshold_penalty=options.threshold_penalty,
         separate=separate,
     )
-    folds = rows.folds(options.cv_folds, options.seed) if options.lam is None else None
     table = ShardedTable(objective, rows.features, rows.labels, rows.tasks)
-    weights = table.place(rows.weights[None])
-    problem = table.prepare(weights)
-    lam_max, path = np.asarray(problem.lam_max, float)[0], None
-    if folds is None:
-        lam = np.full(lam_max.shape, options.lam)
+    if options.lam is None:
+        result, lam, path = _cross_validate(table, rows, options)
     else:
-        lams = np.multiply.outer(np.geomspace(1, options.lam_ratio, options.num_lams), lam_max)
-        path = cross_validate(table, rows.weights, folds, lams, options)
-        lam = np.take_along_axis(path.lams, path.choose(options.lam_rule)[None], 0).reshape(lam_max.shape)
-    result = jax.device_get(table.solve(weights, problem, problem.start, lam, options)[1])
+        weights = table.place(rows.weights[None])
+        problem = table.prepare(weights)
+        lam, path = np.full(problem.lam_max.shape[1:], options.lam), None
+        result = table.solve(weights, problem, problem.start, lam, options)[1]
     resampled = _bootstrap(table, rows, lam, options) if options.bootstrap else None
-    return LinearFit(jax.tree.map(lambda lanes: lanes[0], result), lam.reshape(-1), path, resampled)
+    first_lane = jax.tree.map(lambda lanes: np.asarray(lanes)[0], result)
+    return LinearFit(first_lane, lam.reshape(-1), path, resampled)
 
 
-def cross_validate(
-    table: ShardedTable, weights: np.ndarray, folds: np.ndarray, lams: np.ndarray, options: LinearOptions
-) -> Path:
-    """Solves all folds together, as lanes of row weights, each λ starting from the one before."""
-    held_out = folds == np.unique(folds)[:, None]
-    training, testing = table.place(weights * ~held_out), table.place(weights * held_out)
+def _cross_validate(
+    table: ShardedTable, rows: Rows, options: LinearOptions
+) -> tuple[RmtorResult, np.ndarray, Path]:
+    """Solves all folds together, as lanes of row weights, each λ starting from the one before.
+
+    The first lane holds nothing out. It gives λ_max and the last fit, which so need no compiling of their own.
+    """
+    folds = rows.folds(options.cv_folds, options.seed)
+    held_out = folds == np.r_[-1, np.unique(folds)][:, None]
+    training, testing = table.place(rows.weights * ~held_out), table.place(rows.weights * held_out)
     problem = table.prepare(training)
-    options = dataclasses.replace(options, tol=_PATH_TOLERANCE * options.tol)
-    x, figures = problem.start, []
+    lam_max = np.asarray(problem.lam_max, float)[0]
+    lams = np.multiply.outer(np.geomspace(1, options.lam_ratio, options.num_lams), lam_max)
+    rough = dataclasses.replace(options, tol=_PATH_TOLERANCE * options.tol)
+    x, minima, figures = problem.start, [], []
     for lam in lams:
-        x, result = table.solve(training, problem, x, lam, options)
-        errors, selected = table.errors(testing, problem, x), np.asarray(result.coef) != 0
+        x, result = table.solve(training, problem, x, lam, rough)
+        errors, selected = table.errors(testing, problem, x)[1:], np.asarray(result.coef)[1:] != 0
         if not table.objective.separate:
             errors, selected = errors.sum(1, keepdims=True), selected.any(2, keepdims=True)
-        converged = np.full(errors.shape[1], np.all(result.converged))
+        converged = np.full(errors.shape[1], np.asarray(result.converged)[1:].all())
+        minima.append(x)
         figures.append((*_pooled(errors), selected.sum(1).mean(0), converged))
-    return Path(lams.reshape(len(lams), -1), *map(np.stack, zip(*figures, strict=True)))
+    path = Path(lams.reshape(len(lams), -1), *map(np.stack, zip(*figures, strict=True)))
+    chosen = path.choose(options.lam_rule)
+    lam = np.take_along_axis(path.lams, chosen[None], 0).reshape(lam_max.shape)
+    return table.solve(training, problem, minima[chosen.min()], lam, options)[1], lam, path
 
 
 def _pooled(errors: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -144,7 +144,8 @@ def _fit(
     size = block_size(len(features), objective.num_tasks)
     count = len(features) // size + objective.num_tasks
     rows, real, owners = arrange(tasks, objective.num_tasks, size, count, jnp)
-    blocks = Blocks((features[rows] - origin).mT, origin, labels[rows], owners)
+    packed = jax.lax.map(lambda block: (features[block] - origin).T, rows)  # in turn, to hold one copy only
+    blocks = Blocks(packed, origin, labels[rows], owners)
     weights = weights[rows] * real
     problem = prepare(objective, blocks, weights)
     return solve(objective, solver, blocks, weights, problem, problem.start, lam, tol, max_iter)[1]

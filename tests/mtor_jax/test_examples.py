@@ -7,11 +7,11 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def test_the_rmtor_example_finds_its_features():
-    names = runpy.run_path(EXAMPLES / "rmtor_in_jax.py")
+    names = runpy.run_path(str(EXAMPLES / "rmtor_in_jax.py"))
     assert names["results"].converged.all()
     assert np.flatnonzero(names["results"].coef[1].any(1)).tolist() == [0, 1]
     assert names["maes"][2] < 0.5 < 1 < names["maes"][0]
 
 
 def test_the_dmtor_example_learns_both_tasks():
-    assert runpy.run_path(EXAMPLES / "dmtor_in_jax.py")["accuracy"] > 0.9
+    assert runpy.run_path(str(EXAMPLES / "dmtor_in_jax.py"))["accuracy"] > 0.9

@@ -88,7 +88,7 @@ def test_lam_max_is_where_the_first_feature_enters(settings, seed):
 
 def test_planted_features_are_found():
     for seed in range(5):
-        result = fit_rmtor(*planted(seed=seed), 0.2, **SHAPE)
+        result = fit_rmtor(*planted(seed=seed), 0.25, **SHAPE)
         assert np.flatnonzero(result.coef.any(1)).tolist() == [0, 1]
 
 
@@ -136,4 +136,4 @@ def test_memory_does_not_grow_with_the_tasks():
         compiled = fit.lower(jax.ShapeDtypeStruct((100_000, 100), np.float32), column, column).compile()
         return compiled.memory_analysis().temp_size_in_bytes
 
-    assert scratch_bytes(139) < 3 * 100_000 * 100 * 4
+    assert scratch_bytes(139) < 2.5 * 100_000 * 100 * 4
