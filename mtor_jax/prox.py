@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 12  # enough for seven digits, with amounts that span eight powers of ten
 
 
 def l21_prox(weights: jax.Array, amount: ArrayLike) -> jax.Array:

@@ -43,7 +43,8 @@ Trainer = Callable[[Rows, float, float | None], Machine]
 
 def kernel_machine(rows: Rows, dual: np.ndarray, cuts: np.ndarray, gamma: float) -> Machine:
     """Keeps the rows whose coefficients `(rows, outputs)` matter, and at least one."""
-    kept = np.abs(dual).max(1) > 1e-6 * np.abs(dual).max()
+    sizes = np.abs(dual).max(1)
+    kept = sizes > 1e-6 * min(sizes.max(), 1)  # a row moves a score by its size at most, and the margin is 1
     kept[0] = True
     return Machine(dual[kept], cuts, rows.features[kept], gamma)
 
