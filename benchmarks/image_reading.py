@@ -2,14 +2,13 @@
 
 python benchmarks/image_reading.py
 
-Each reading runs in a new process with an empty cache. It needs Linux, and 3 GB of temporary disk space.
+Each reading runs in a new process. It needs Linux, and 3 GB of temporary disk space.
 """
 
 import multiprocessing
 import os
 import re
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -44,6 +43,11 @@ def read_images(folder: Path) -> None:
         dataset.take(rows)
 
 
+def reopen_images(folder: Path) -> None:
+    """What a second run does before it trains."""
+    images.load(ImagesOptions(data=str(folder), image_size=(SIDE,)))
+
+
 def decode_with_pillow(folder: Path) -> None:
     for path in folder.rglob("*.png"):
         with Image.open(path) as image:
@@ -69,19 +73,20 @@ def decode_with_pydicom(folder: Path) -> None:
     np.stack([pydicom.dcmread(path).pixel_array for path in folder.iterdir()])
 
 
-def measure(read, folder: Path) -> tuple[float, float, float]:
-    """Seconds, CPU seconds and the process's peak resident GB."""
+def measure(read, folder: Path) -> tuple[float, ...]:
+    """Seconds on the clock, CPU seconds in the process and in the kernel, and the peak resident GB."""
     os.environ["MORF_JAX_CACHE"] = str(folder.with_name("cache"))
-    start, cpu = time.perf_counter(), time.process_time()
+    before = os.times()
     read(folder)
+    user, system, _, _, elapsed = np.subtract(os.times(), before)
     kibibytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return time.perf_counter() - start, time.process_time() - cpu, kibibytes * 1024 / 1e9
+    return elapsed, user, system, kibibytes * 1024 / 1e9
 
 
 def main() -> None:
-    print("| input | reader | seconds | CPU seconds | peak GB |\n|---|---|---|---|---|")
+    print("| input | reader | seconds | user CPU | system CPU | peak GB |\n|---|---|--:|--:|--:|--:|")
     for unit, usual, write, readers in (
-        ("PNGs", 800, write_images, (read_images, decode_with_pillow)),
+        ("PNGs", 800, write_images, (read_images, reopen_images, decode_with_pillow)),
         ("CT slices", 240, write_series, (cut_nodule, decode_with_pydicom)),
     ):
         for count in (usual, 10 * usual):
@@ -89,8 +94,8 @@ def main() -> None:
                 write(folder := Path(scratch, "data"), count)
                 for read in readers:
                     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                        seconds, cpu, peak = process.submit(measure, read, folder).result()
-                    print(f"| {count:,} {unit} | {read.__name__} | {seconds:.1f} | {cpu:.1f} | {peak:.2f} |")
+                        figures = process.submit(measure, read, folder).result()
+                    print(f"| {count:,} {unit} | {read.__name__} |", *(f"{x:.2f} |" for x in figures))
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for ending in options.formats.split(","):
             path = Path(folder, f"table.{ending}")
-            for factor in (1, 3, 10):
+            for factor in (1, 10):
                 rows = factor * options.rows // (XLSX_SHARE if ending == "xlsx" else 1)
                 in_fresh_process(write_table, path, rows)
                 figures = (in_fresh_process(measure, path, ours) for ours in (True, False))

@@ -26,13 +26,18 @@ class Command:
             return 0
         try:
             self.work(flags.parse(argv, self.groups))
-        except EXPECTED_FAILURES as error:
-            print(f"error: {explain(error)}", file=sys.stderr)
-            return 1 if isinstance(error, TrainingError) or _disk_is_full(error) else 2
-        except KeyboardInterrupt:
-            print("Interrupted. The same command resumes.", file=sys.stderr)
-            return 130
+        except (*EXPECTED_FAILURES, KeyboardInterrupt) as error:
+            return report_failure(error)
         return 0
+
+
+def report_failure(error: BaseException) -> int:
+    """Prints one message, and returns the exit status: 2 for a user's mistake."""
+    if not isinstance(error, Exception):
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    print(f"error: {explain(error)}", file=sys.stderr)
+    return 1 if isinstance(error, TrainingError) or _disk_is_full(error) else 2
 
 
 def _disk_is_full(error: Exception) -> bool:

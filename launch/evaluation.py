@@ -33,8 +33,7 @@ def run(predictor: Predictor, dataset: Dataset, data: str, workdir: Path) -> Non
             tables["seen_in_training"] = pd.DataFrame({"id": dataset.ids[seen], "reason": reasons[seen]})
             notes.append(
                 f"Warning: the model was trained on {len(seen)} of these {len(rows)} rows, or on their "
-                "patients, "
-                "so the figures are too good. They are listed in seen_in_training.csv."
+                "patients, so the figures are too good. They are listed in seen_in_training.csv."
             )
         print(*notes, sep="\n")
         predictions = predictor.predict(dataset, rows)

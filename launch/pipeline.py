@@ -23,12 +23,21 @@ from ordinal_jax.predictions import score_part
 from ordinal_jax.protocols import apply_protocol
 from ordinal_jax.splits import Split, make_split
 from ordinal_jax.storage import Model, save_model
+from ordinal_jax.training import hosts
 from ordinal_jax.training.checkpoints import CHECKPOINT
 from ordinal_jax.uncertainty import choose_rule, fit_uncertainty
 
 
 def load_dataset(settings: Settings) -> Dataset:
+    _require_agreement(settings.as_json(), "flags")  # first, while every host is at the same point
     return catalogue.DATASETS[settings.dataset].load().load(settings.dataset_options)
+
+
+def _require_agreement(value: Any, what: str) -> None:
+    if not hosts.all_hosts_agree(value):
+        raise InputError(
+            f"The hosts of this run have different {what}. Give them the same, or train apart: --num_hosts=1."
+        )
 
 
 def cut(dataset: Dataset, settings: Settings) -> tuple[Dataset, Split]:
@@ -50,34 +59,41 @@ def run(settings: Settings, whole: Dataset, workdir: Path | None) -> None:
     record, data_hash = settings.as_json(), whole.fingerprint()
     workdir = workdir or Path("runs", f"{settings.method}-{settings.dataset}-{digest(record, data_hash)[:8]}")
 
+    _require_agreement(data_hash, "data")
+    if not hosts.is_first_host():
+        if not hosts.from_first_host(None):
+            entry = catalogue.METHODS[settings.method]
+            entry.load().fit(dataset, split, settings.method_options, None, **entry.arguments)
+        return
+
     with run_folder.claim(workdir, record, data_hash, settings.dataset_options.data):
-        if run_folder.is_finished(workdir):
+        if hosts.from_first_host(run_folder.is_finished(workdir)):
             print(f"{workdir} is already finished.")
         else:
-            notes, counts = (
-                [*dataset.notes, *_split_notes(dataset, split, settings)],
-                class_counts(dataset, split._asdict()),
-            )
-            print(
-                *notes, counts.to_string(), f"Training {settings.method} in {workdir}", sep="\n", flush=True
-            )
-            model, diagnostics = _fit(settings, dataset, split, rule, workdir)
-            print(*diagnostics.notes, sep="\n")
-            save_model(workdir / "model", model)
-            predictor = Predictor(model)
-            findings = Findings(
-                title=f"{settings.method} on {settings.dataset}",
-                settings=record,
-                dataset=dataset,
-                counts=counts,
-                predictor=predictor,
-                tables={**diagnostics.tables, "split": _parts(dataset, split)},
-                notes=(*notes, *diagnostics.notes),
-                **_score(predictor, dataset, split, settings),
-            )
-            write_results(workdir, findings)
+            _train(settings, dataset, split, rule, workdir)
         (workdir / CHECKPOINT).unlink(missing_ok=True)
     print_results(workdir)
+
+
+def _train(settings: Settings, dataset: Dataset, split: Split, rule: dict[str, Any], workdir: Path) -> None:
+    notes = [*dataset.notes, *_split_notes(dataset, split, settings)]
+    counts = class_counts(dataset, split._asdict())
+    print(*notes, counts.to_string(), f"Training {settings.method} in {workdir}", sep="\n", flush=True)
+    model, diagnostics = _fit(settings, dataset, split, rule, workdir)
+    print(*diagnostics.notes, sep="\n")
+    save_model(workdir / "model", model)
+    predictor = Predictor(model)
+    findings = Findings(
+        title=f"{settings.method} on {settings.dataset}",
+        settings=settings.as_json(),
+        dataset=dataset,
+        counts=counts,
+        predictor=predictor,
+        tables={**diagnostics.tables, "split": _parts(dataset, split)},
+        notes=(*notes, *diagnostics.notes),
+        **_score(predictor, dataset, split, settings),
+    )
+    write_results(workdir, findings)
 
 
 def _fit(

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from launch import flags, settings
+from launch import cluster, flags, settings
 from launch.command import Command
 from ordinal_jax.options import Options, option
 
@@ -21,14 +21,21 @@ class TrainOptions(Options):
 
 def _train(given: flags.Given) -> None:
     workdir = given.pop("workdir", None)
-    chosen = settings.resolve(given)
+    hosts = flags.build(cluster.HostOptions, given)
+    of_hosts = flags.field_names(cluster.HostOptions)
+    chosen = settings.resolve({name: value for name, value in given.items() if name not in of_hosts})
     from launch import pipeline, runtime
 
     runtime.start()
-    pipeline.run(chosen, pipeline.load_dataset(chosen), Path(workdir).expanduser() if workdir else None)
+    with cluster.joined(hosts):
+        pipeline.run(chosen, pipeline.load_dataset(chosen), Path(workdir).expanduser() if workdir else None)
 
 
-main = Command(__doc__, {"The run": [settings.Choice, TrainOptions], **settings.GROUPS}, _train)
+main = Command(
+    __doc__,
+    {"The run": [settings.Choice, TrainOptions], **settings.GROUPS, "Several hosts": [cluster.HostOptions]},
+    _train,
+)
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

@@ -35,7 +35,14 @@ class SettingOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrossValidationOptions(MethodOptions):
+class FeatureOptions(MethodOptions):
+    knots: int = option(
+        0, "Cut each numeric column at this many quantiles, with a slope for each stretch.", minimum=0, maximum=49
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidationOptions(FeatureOptions):
     cv_folds: int = option(10, "Folds of the training rows that choose the penalty.", minimum=2)
 
 
@@ -73,7 +80,7 @@ class StorOptions(SettingOptions, LinearOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkOptions(LoopOptions):
+class NetworkOptions(FeatureOptions, LoopOptions):
     optimizer: str = option("adam", "The optimiser.", choices=("adam", "sgd"))
     learning_rate: float = option(2e-3, "The optimiser's step size.", above=0)
     weight_decay: float = option(
@@ -123,7 +130,7 @@ class SvmOptions(SettingOptions, CrossValidationOptions):
 
 _PAPER_LOSS = {"loss": "immediate", "outer_thresholds": (-5.0, 5.0)}
 _PAPER_LINEAR = {**_PAPER_LOSS, "solver": "alternating"}
-_NETWORK = {"epochs": 100, "batch_size": 128, "patience": 10}
+_NETWORK = {"epochs": 100, "batch_size": 128, "patience": 10, "knots": 3}
 _PAPER_NETWORK = {
     "epochs": 50,
     "batch_size": 128,

@@ -81,7 +81,7 @@ def _cross_validate(
 ) -> tuple[RmtorResult, np.ndarray, Path]:
     """Solves all folds together, as lanes of row weights, each λ starting from the one before.
 
-    The first lane holds nothing out. It gives λ_max and the last fit, which so need no compiling of their own.
+    The first lane holds nothing out. It gives λ_max and the last fit, with no more compiling.
     """
     folds = rows.folds(options.cv_folds, options.seed)
     held_out = folds == np.r_[-1, np.unique(folds)][:, None]

@@ -1,59 +1,50 @@
 """Convolution with PyTorch's padding, written for each backend as it runs fastest.
 
-On the small maps of a CT crop, many taps of a kernel only ever meet padding. They are left out.
+Maps are `(height, width, batch, channels)`, so that moving pixels moves long runs of memory.
 """
 
-from dataclasses import dataclass
-
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Window:
-    """How a kernel of `size` taps moves along one axis of `length` pixels, padded by `size // 2`."""
-
-    length: int
-    size: int
-    stride: int
-
-    @property
-    def outputs(self) -> int:
-        return (self.length - 1) // self.stride + 1
-
-    @property
-    def live(self) -> slice:
-        """The taps that meet a pixel."""
-        centre = self.size // 2
-        return slice(max(0, centre - (self.outputs - 1) * self.stride), min(self.size, centre + self.length))
-
-    @property
-    def padding(self) -> tuple[int, int]:
-        """The zeros that the live taps need; negative where they never reach the last pixels."""
-        before = self.size // 2 - self.live.start
-        reach = (self.outputs - 1) * self.stride + self.live.stop - self.live.start
-        return before, reach - before - self.length
+from morf_jax.backbones import winograd
+from morf_jax.backbones.window import Window
 
 
-def convolve(images: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
-    """Convolves `(batch, height, width, channels)` with a kernel, whole or cut to its live taps."""
+def convolve(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
+    """Convolves `(height, width, batch, channels)` with a kernel, whole or cut to its live taps."""
     if kernel.shape[:2] == (rows.size, columns.size):
         kernel = kernel[rows.live, columns.live]
-    if jax.default_backend() == "cpu":
-        return _by_patches(images, kernel, rows, columns)
+    if jax.default_backend() != "cpu":
+        return by_lax(maps, kernel, rows, columns)
+    if winograd.pays(kernel, rows, columns):
+        return winograd.by_winograd(maps, kernel, rows, columns)
+    return by_patches(maps, kernel, rows, columns)
+
+
+def by_lax(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
     strides, padding = (rows.stride, columns.stride), (rows.padding, columns.padding)
     return jax.lax.conv_general_dilated(
-        images, kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        maps, kernel, strides, padding, dimension_numbers=("HWNC", "HWIO", "HWNC")
     )
 
 
-def _by_patches(images: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
+def by_patches(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
     """XLA's CPU convolutions reach half the speed of its matrix products, and a quarter in the gradient."""
-    edges = [(0, 0, 0), (*rows.padding, 0), (*columns.padding, 0), (0, 0, 0)]
-    padded = jax.lax.pad(images, images.dtype.type(0), edges)
-    r = rows.stride * np.arange(rows.outputs)[:, None, None, None] + np.arange(kernel.shape[0])[:, None]
-    c = columns.stride * np.arange(columns.outputs)[:, None, None] + np.arange(kernel.shape[1])
-    patches = padded.at[:, r, c].get(mode="promise_in_bounds")
+    if kernel.shape[:2] == (1, 1):
+        patches = maps[:: rows.stride, :: columns.stride]
+    else:
+        r = rows.stride * np.arange(rows.outputs)[:, None, None, None] + np.arange(kernel.shape[0])[:, None]
+        c = columns.stride * np.arange(columns.outputs)[:, None, None] + np.arange(kernel.shape[1])
+        patches = jnp.moveaxis(_padded(maps, rows, columns).at[r, c].get(mode="promise_in_bounds"), 4, 2)
     matrix = kernel.reshape(-1, kernel.shape[-1])
     return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
+
+
+def _padded(maps: jax.Array, rows: Window, columns: Window) -> jax.Array:
+    """Pads by a scatter. XLA would fuse `pad`, and the layer before it, into the gather of every tap."""
+    shape = [window.length + window.padding[0] + max(window.padding[1], 0) for window in (rows, columns)]
+    corner = np.array([rows.padding[0], columns.padding[0]], np.int32)
+    numbers = jax.lax.ScatterDimensionNumbers((0, 1, 2, 3), (), (0, 1))
+    zeros = jnp.zeros((*shape, *maps.shape[2:]), maps.dtype)
+    return jax.lax.scatter_add(zeros, corner, maps, numbers, unique_indices=True, mode="promise_in_bounds")

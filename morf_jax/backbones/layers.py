@@ -1,4 +1,4 @@
-"""The layers that the backbones are made of."""
+"""The layers that the backbones are made of. They work on `(height, width, batch, channels)`."""
 
 import functools
 from typing import Any, Protocol
@@ -7,7 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from morf_jax.backbones.convolution import Window, convolve
+from morf_jax.backbones.convolution import convolve
+from morf_jax.backbones.window import Window
 
 
 class Unit(Protocol):
@@ -28,7 +29,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        windows = [Window(length, self.size, self.stride) for length in x.shape[1:3]]
+        windows = [Window(length, self.size, self.stride) for length in x.shape[:2]]
         if self.is_initializing():
             shape = (self.size, self.size, x.shape[-1], self.features)
             self.param("kernel", nn.initializers.he_uniform(), shape, x.dtype)
@@ -42,7 +43,7 @@ def max_pool(x: jax.Array, size: int, padding: int) -> jax.Array:
 
     As in PyTorch, the first of equal values gets the gradient. An axis of one pixel stays.
     """
-    for axis in (2, 1):
+    for axis in (0, 1):
         if x.shape[axis] == 1:
             continue
         edges = [(padding, padding, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]

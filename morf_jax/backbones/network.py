@@ -39,8 +39,8 @@ class Network(nn.Module):
                 name=norm,
             )(x)
 
-        maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images)
-        return nn.Dense(self.num_outputs, param_dtype=maps.dtype, name="output")(maps.mean((1, 2)))
+        maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images.transpose(1, 2, 0, 3))
+        return nn.Dense(self.num_outputs, param_dtype=maps.dtype, name="output")(maps.mean((0, 1)))
 
 
 def trim_kernels(params: dict[str, Any], windows: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from ordinal_jax.training.devices import AXIS
 def fit(
     dataset: Dataset, split: Split, options: SingleNetworkOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    encoding = fit_encoding(dataset, split, options.setting)
+    encoding = fit_encoding(dataset, split, options.knots, options.setting)
     rows = encoding.rows(split.train)
     shape = {"num_tasks": rows.num_tasks, "outputs": rows.num_classes - 1, **single_task_layers(options)}
     network = TaskLayers(**shape)

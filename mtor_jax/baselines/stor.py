@@ -16,5 +16,5 @@ __all__ = ["apply", "fit"]
 def fit(
     dataset: Dataset, split: Split, options: StorOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    encoding = fit_encoding(dataset, split, options.setting)
+    encoding = fit_encoding(dataset, split, options.knots, options.setting)
     return fit_encoded(encoding, split, options, shared_part=False, separate=True)

@@ -27,7 +27,7 @@ from ordinal_jax.storage import Model
 def fit(
     dataset: Dataset, split: Split, options: SvmOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    encoding = fit_encoding(dataset, split, options.setting)
+    encoding = fit_encoding(dataset, split, options.knots, options.setting)
     machines, diagnostics = fit_machines(
         encoding.rows(split.train), encoding.task_names, options, train_svmbod, _likeliest
     )

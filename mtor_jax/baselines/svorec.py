@@ -24,7 +24,7 @@ _OUT_OF_REACH = 1e6  # the threshold of a class beyond those that a task has
 def fit(
     dataset: Dataset, split: Split, options: SvmOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    encoding = fit_encoding(dataset, split, options.setting)
+    encoding = fit_encoding(dataset, split, options.knots, options.setting)
     rows = encoding.rows(split.train)
     machines, tuned = fit_machines(
         rows, encoding.task_names, options, train_svorec, lambda values: (values > 0).sum(1)

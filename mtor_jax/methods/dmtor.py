@@ -19,7 +19,7 @@ def fit(
     dataset: Dataset, split: Split, options: DmtorOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
     layers = {"shared_layers": options.shared_layers, "task_layers": options.task_layers}
-    return fit_encoded(fit_encoding(dataset, split), split, layers, options, workdir)
+    return fit_encoded(fit_encoding(dataset, split, options.knots), split, layers, options, workdir)
 
 
 def fit_encoded(

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
-from mtor_jax.preprocessing import design_matrix, fit_preprocessing, preprocess
+from mtor_jax.preprocessing import describe_features, design_matrix, fit_preprocessing, preprocess
 from mtor_jax.rows import Rows
+from mtor_jax.splines import Splines, expand, fit_splines
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.splits import Split
 from ordinal_jax.storage import Model
+
+_SPLINE_ROWS = 50_000  # enough to place the knots
 
 
 class Encoding(NamedTuple):
@@ -18,17 +22,24 @@ class Encoding(NamedTuple):
 
     dataset: Dataset
     preprocessing: Model
+    splines: Splines | None
     pooled: bool
 
     @property
     def task_names(self) -> tuple[str, ...]:
         return ("all",) if self.pooled else self.dataset.task_names
 
+    @property
+    def described(self) -> pd.DataFrame:
+        """A row for each feature, as in `describe_features`."""
+        return self.splines.described if self.splines else describe_features(self.preprocessing)
+
     def rows(self, index: np.ndarray) -> Rows:
         dataset = self.dataset
         assert dataset.tasks is not None
+        features = design_matrix(self.preprocessing, dataset, index)
         return Rows(
-            features=design_matrix(self.preprocessing, dataset, index),
+            features=expand(np, self.splines.arrays, features) if self.splines else features,
             labels=dataset.labels[index],
             tasks=np.zeros(len(index), int) if self.pooled else dataset.tasks[index],
             weights=dataset.row_weights(index),
@@ -39,17 +50,25 @@ class Encoding(NamedTuple):
 
     def model(self, spec: dict[str, Any], arrays: dict[str, Any]) -> Model:
         """The method's own spec and arrays, with what `encode` needs beside them."""
+        splines = {"splines": self.splines.arrays} if self.splines else {}
         return Model(
             {**spec, "preprocessing": self.preprocessing.spec, "pooled": self.pooled},
-            {**arrays, "preprocessing": self.preprocessing.arrays},
+            {**arrays, **splines, "preprocessing": self.preprocessing.arrays},
         )
 
 
-def fit_encoding(dataset: Dataset, split: Split, setting: str = "individual") -> Encoding:
-    return Encoding(dataset, fit_preprocessing(dataset, split.train), pooled=setting == "global")
+def fit_encoding(dataset: Dataset, split: Split, knots: int = 0, setting: str = "individual") -> Encoding:
+    preprocessing, splines = fit_preprocessing(dataset, split.train), None
+    if knots:
+        sample = np.sort(np.random.default_rng(0).permutation(split.train)[:_SPLINE_ROWS])
+        features = design_matrix(preprocessing, dataset, sample)
+        splines = fit_splines(features, describe_features(preprocessing), knots)
+    return Encoding(dataset, preprocessing, splines, pooled=setting == "global")
 
 
 def encode(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> tuple[jax.Array, jax.Array]:
     """The features and tasks that the model sees."""
     features = preprocess(spec["preprocessing"], arrays["preprocessing"], inputs["columns"])
+    if "splines" in arrays:
+        features = expand(jnp, arrays["splines"], features)
     return features, jnp.zeros_like(inputs["task"]) if spec["pooled"] else jnp.asarray(inputs["task"])

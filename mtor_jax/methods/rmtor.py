@@ -22,7 +22,8 @@ from ordinal_jax.storage import Model
 def fit(
     dataset: Dataset, split: Split, options: RmtorOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    return fit_encoded(fit_encoding(dataset, split), split, options, options.shared_part, separate=False)
+    encoding = fit_encoding(dataset, split, options.knots)
+    return fit_encoded(encoding, split, options, options.shared_part, separate=False)
 
 
 def fit_encoded(

@@ -5,12 +5,11 @@ import pandas as pd
 
 from mtor_jax.methods.inputs import Encoding
 from mtor_jax.path import LinearFit
-from mtor_jax.preprocessing import describe_features
 
 
 def coefficients_table(encoding: Encoding, fit: LinearFit) -> pd.DataFrame:
     """A row for each feature and task. `coefficient` is for one unit of the column, as the file has it."""
-    features, tasks = describe_features(encoding.preprocessing), encoding.task_names
+    features, tasks = encoding.described, encoding.task_names
     table = features.loc[features.index.repeat(len(tasks))].reset_index(drop=True)
     scale = table.pop("scale").to_numpy()
     table["task"] = np.tile(tasks, len(features))

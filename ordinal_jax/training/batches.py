@@ -39,14 +39,14 @@ class Batches:
         return self.rows // self.batch_size if self.drop_last else -(-self.rows // self.batch_size)
 
     def epoch(self, seed: int, epoch: int) -> Iterator[Batch]:
-        """Batches whose arrays have the leading axes `(steps, devices, rows)`."""
+        """This host's share of the batches, in arrays with the leading axes `(steps, devices, rows)`."""
         order = np.random.default_rng([seed, epoch]).permutation(self.rows)
-        positions = np.resize(order, self.steps * self.batch_size)
-        real = np.arange(len(positions)) < self.rows
-        layout = (-1, jax.device_count(), self.batch_size // jax.device_count())
-        stride = self.steps_per_call * self.batch_size
-        for start in range(0, len(positions), stride):
-            batch = self.take(positions[start : start + stride])
-            weights = real[start : start + stride] * (1 if batch.weights is None else batch.weights)
+        places = np.arange(self.steps * self.batch_size).reshape(self.steps, jax.device_count(), -1)
+        places = places[:, [device.process_index == jax.process_index() for device in jax.devices()]]
+        layout = (-1, *places.shape[1:])
+        for start in range(0, self.steps, self.steps_per_call):
+            chosen = places[start : start + self.steps_per_call].ravel()
+            batch = self.take(order[chosen % self.rows])
+            weights = (chosen < self.rows) * (1 if batch.weights is None else batch.weights)
             batch = batch._replace(weights=weights.astype(jax.dtypes.canonicalize_dtype(float)))
             yield jax.tree.map(lambda array: array.reshape(layout + array.shape[1:]), batch)

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import write_bytes
+from ordinal_jax.training.hosts import bytes_from_first_host
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -29,17 +30,23 @@ def _named(progress: Progress) -> tuple[dict[str, Any], Any]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in leaves}, structure
 
 
-def save_checkpoint(path: Path, progress: Progress) -> None:
+def save_checkpoint(workdir: Path, progress: Progress) -> None:
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named(progress)[0].items()}
     record = json.dumps({"kept_epoch": progress.kept_epoch, "history": progress.history})
-    write_bytes(path, safetensors.numpy.save(arrays, {"record": record}))
+    arrays["record"] = np.frombuffer(record.encode(), np.uint8)
+    write_bytes(workdir / CHECKPOINT, safetensors.numpy.save(arrays))
 
 
-def load_checkpoint(path: Path, like: Progress) -> Progress:
-    names, structure = _named(like)
+def resume(workdir: Path | None, start: Progress) -> Progress:
+    """The progress in the first host's `workdir`, or `start` if it has none. Every host must call this."""
+    path = workdir / CHECKPOINT if workdir else None
+    content = bytes_from_first_host(path.read_bytes() if path and path.exists() else b"")
+    if not content:
+        return start
+    names, structure = _named(start)
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            trees = structure.unflatten([file.get_tensor(name) for name in names])
-            return Progress(**trees, **json.loads(file.metadata()["record"]))
-    except safetensors.SafetensorError as error:
+        arrays = safetensors.numpy.load(content)
+        trees = structure.unflatten([arrays[name] for name in names])
+        return Progress(**trees, **json.loads(arrays["record"].tobytes()))
+    except (safetensors.SafetensorError, KeyError) as error:
         raise InputError(f"Cannot resume from {path} ({error}). Delete it to train afresh.") from error

@@ -22,8 +22,8 @@ def check_batch_size(batch_size: int) -> None:
 
 
 def replicate(tree: Any) -> Any:
-    """Copies `tree` to every device, as `pmap` returns it, so that the step compiles once."""
-    everywhere = NamedSharding(Mesh(np.array(jax.devices()), (AXIS,)), PartitionSpec())
+    """Copies `tree` to this host's devices, as `pmap` returns it, so that the step compiles once."""
+    everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
     return jax.device_put(jax.tree.map(np.array, tree), everywhere)
 
 

@@ -1,4 +1,4 @@
-"""The epoch loop. It owns batching, keys, `pmap`, checkpoints, history and stopping."""
+"""The epoch loop. It owns batching, keys, `pmap`, hosts, checkpoints, history and stopping."""
 
 import sys
 import time
@@ -16,8 +16,9 @@ from ordinal_jax.errors import TrainingError
 from ordinal_jax.options import LoopOptions
 from ordinal_jax.tables.writing import write_csv
 from ordinal_jax.training.batches import Batches
-from ordinal_jax.training.checkpoints import CHECKPOINT, Progress, load_checkpoint, save_checkpoint
+from ordinal_jax.training.checkpoints import Progress, resume, save_checkpoint
 from ordinal_jax.training.devices import AXIS, replicate
+from ordinal_jax.training.hosts import from_first_host
 
 
 class StepRecord(NamedTuple):
@@ -60,11 +61,12 @@ class Trained(NamedTuple):
 def train(
     learner: Learner, state: Any, batches: Batches, options: LoopOptions, workdir: Path | None = None
 ) -> Trained:
-    """Trains from `state`. With a `workdir`, it shows progress, and saves and resumes each epoch there."""
+    """Trains from `state`. With a `workdir`, it shows progress, and saves and resumes each epoch there.
+
+    On several hosts, all call this with the same arguments, but only the first gives a `workdir`.
+    """
     state = jax.device_get(state)
-    progress = Progress(state, learner.arrays(state), 0, [])
-    if workdir and (workdir / CHECKPOINT).exists():
-        progress = load_checkpoint(workdir / CHECKPOINT, progress)
+    progress = resume(workdir, Progress(state, learner.arrays(state), 0, []))
     run_steps = _parallel_steps(learner.step)
     by_validation = learner.validate is not None and options.keep == "best"
 
@@ -76,13 +78,14 @@ def train(
             arrays = jax.device_get(learner.arrays(state))
             if learner.validate:
                 row |= {f"validation_{name}": value for name, value in learner.validate(arrays).items()}
+            row = from_first_host(row)  # so that all stop at the same epoch
             _require_finite((arrays, row), epoch)
 
             progress = progress._replace(state=state, history=[*progress.history, row])
             if not by_validation or _is_best(progress.history):
                 progress = progress._replace(kept=arrays, kept_epoch=epoch)
             if workdir:
-                save_checkpoint(workdir / CHECKPOINT, progress)
+                save_checkpoint(workdir, progress)
                 write_csv(workdir / "history.csv", pd.DataFrame(progress.history))
             shown = {name: row[name] for name in ("epoch", "loss", "validation_accuracy") if name in row}
             bar.set_postfix(shown, refresh=False)
@@ -96,9 +99,10 @@ def _parallel_steps(step: Callable) -> Callable:
         def body(state: Any, item: tuple[Batch, jax.Array]) -> tuple[Any, StepRecord]:
             return step(state, item[0], jax.random.fold_in(jax.random.key(seed), item[1]))
 
-        return jax.lax.scan(body, state, (batches, numbers))
+        state, records = jax.lax.scan(body, state, (batches, numbers))
+        return state, jax.lax.all_gather(records, AXIS, axis=1)
 
-    return jax.pmap(run, AXIS, in_axes=(None, 1, None, None), out_axes=(None, 1), donate_argnums=0)
+    return jax.pmap(run, AXIS, in_axes=(None, 1, None, None), out_axes=None, donate_argnums=0)
 
 
 def _run_epoch(

@@ -1,0 +1,29 @@
+"""Trains several methods and settings on the same folds, and compares them in one report.
+
+    python -m launch.sweep --methods=ce,corf,morf --folds=0,1,2,3,4 --dataset=lidc --workdir=runs/compare
+
+Any flag of launch.train goes to the methods that use it. The same command resumes a sweep that was stopped.
+"""
+
+import sys
+
+from launch import flags, settings
+from launch.command import Command, required
+from launch.sweeping.options import SweepOptions
+from launch.sweeping.plan import make_plan
+
+
+def _sweep(given: flags.Given) -> None:
+    plan = make_plan(given)
+    workdir = required("workdir", plan.options.workdir)
+    from launch import runtime
+    from launch.sweeping import running
+
+    runtime.start()
+    running.run(plan, workdir)
+
+
+main = Command(__doc__, {"The sweep": [SweepOptions, settings.Choice], **settings.GROUPS}, _sweep)
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The work of `launch.sweep`: flags → plan → runs → outcomes → summary."""

@@ -1,0 +1,145 @@
+"""What a sweep's runs found, read back from their folders, pooled by setting and ranked."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from launch import run_folder
+from launch.settings import Settings
+from launch.sweeping import folder
+from launch.sweeping.plan import Plan, Run, Variant
+from ordinal_jax.dataset import Dataset, digest
+from ordinal_jax.options import DatasetOptions
+
+HIGHER_IS_BETTER = {"accuracy", "strict_accuracy", "qwk", "precision", "recall", "f1"}
+LOWER_IS_BETTER = {"mae", "amae", "rps", "log_loss"}
+
+
+class Data(NamedTuple):
+    dataset: Dataset
+    fingerprint: str
+
+    def require_same(self, workdir: Path, run: Run) -> None:
+        run_folder.require_same(workdir / run.name, run.settings.as_json(), self.fingerprint)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A finished run. `history` is empty for a method without epochs."""
+
+    run: Run
+    folder: Path
+    metrics: dict[str, Any]
+    history: pd.DataFrame
+
+    def figure(self, *path: str) -> float:
+        """A figure of `metrics.json`, such as `("test", "accuracy")`; NaN if it has none."""
+        node: Any = self.metrics
+        for key in path:
+            node = (node or {}).get(key)
+        return np.nan if node is None else float(node)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A setting's finished runs, of which there is at least one.
+
+    Attributes:
+        label: the method, and the values of the flags that vary.
+        question: equal for settings that are scored on the same labels of the same rows, and so compare.
+        complete: whether all its runs are finished.
+        rank: from 1, within its question; None unless it is complete and has validation rows.
+    """
+
+    variant: Variant
+    label: str
+    dataset: Dataset
+    question: str
+    runs: tuple[Finished, ...]
+    complete: bool
+    rank: int | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.runs[0].run.settings
+
+    def values(self, *path: str) -> np.ndarray:
+        """A figure in each run that has it."""
+        values = np.array([run.figure(*path) for run in self.runs])
+        return values[~np.isnan(values)]
+
+    def spread(self, *path: str) -> tuple[float, float]:
+        """The mean and the sample standard deviation over runs; NaN where there are too few."""
+        values = pd.Series(self.values(*path))
+        return float(values.mean()), float(values.std())
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Attributes:
+    outcomes: question by question; within one the ranked first, and the others as planned.
+    unfinished: for each such run's name, why it failed, or None if it has yet to end.
+    """
+
+    plan: Plan
+    outcomes: tuple[Outcome, ...]
+    unfinished: Mapping[str, str | None]
+
+    @property
+    def part(self) -> str:
+        """The rows that the report is about."""
+        return "test" if any(len(outcome.values("test", "n")) for outcome in self.outcomes) else "validation"
+
+
+def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sweep:
+    questions = {
+        options: digest(dataset.ids, dataset.labels, dataset.classes, dataset.weights)
+        for options, (dataset, _) in data.items()
+    }
+    distinct = [flag for flag in plan.varied if len({dict(run.variant.values).get(flag) for run in plan.runs}) > 1]
+    outcomes: dict[str, list[Outcome]] = {}
+    unfinished = {}
+    for variant, group in itertools.groupby(plan.runs, lambda run: run.variant):
+        runs, finished = list(group), []
+        settings = runs[0].settings
+        loaded = data[settings.dataset_options]
+        for run in runs:
+            if run_folder.is_finished(workdir / run.name):
+                loaded.require_same(workdir, run)  # another shard may have been given other flags
+                finished.append(_read(run, workdir / run.name))
+            else:
+                unfinished[run.name] = folder.failure(workdir, run.name)
+        if finished:
+            label = " ".join([variant.method, *(f"{flag}={value}" for flag, value in variant.values if flag in distinct)])
+            question = questions[settings.dataset_options] + settings.split.protocol
+            outcomes.setdefault(question, []).append(
+                Outcome(variant, label, loaded.dataset, question, tuple(finished), len(finished) == len(runs))
+            )
+    ranked = (outcome for rivals in outcomes.values() for outcome in _ranked(rivals, plan.options.rank_by))
+    return Sweep(plan, tuple(ranked), unfinished)
+
+
+def _read(run: Run, path: Path) -> Finished:
+    history = pd.read_csv(path / "history.csv") if (path / "history.csv").exists() else pd.DataFrame()
+    return Finished(run, path, json.loads((path / "metrics.json").read_bytes()), history)
+
+
+def _ranked(rivals: list[Outcome], figure: str) -> list[Outcome]:
+    """Test rows never order anything, and a mean over fewer folds than the others' is no rival."""
+    sign = -1 if figure in HIGHER_IS_BETTER else 1
+    scores = {
+        outcome: sign * outcome.spread("validation", figure)[0]
+        for outcome in rivals
+        if outcome.complete and len(outcome.values("validation", figure))
+    }
+    return [
+        dataclasses.replace(outcome, rank=1 + sum(score < scores[outcome] for score in scores.values()))
+        for outcome in sorted(scores, key=scores.__getitem__)
+    ] + [outcome for outcome in rivals if outcome not in scores]

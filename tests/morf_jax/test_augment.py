@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+
+from morf_jax.augment import NOISE, augment
+from morf_jax.options import AUGMENTATIONS
+
+KEY = jax.random.key(0)
+IMAGE = np.random.default_rng(0).random((6, 6, 2), np.float32)
+COPIES = np.stack([IMAGE] * 100)
+EDGED = np.pad(IMAGE, [(1, 1), (1, 1), (0, 0)], "edge")
+
+
+@pytest.mark.parametrize(
+    ("kinds", "views"),
+    [
+        ((), [IMAGE]),
+        (("mirror",), [IMAGE, IMAGE[:, ::-1]]),
+        (("flip",), [IMAGE, IMAGE[::-1]]),
+        (("reverse",), [IMAGE, IMAGE[..., ::-1]]),
+        (("rotate",), [np.rot90(IMAGE, turns) for turns in range(4)]),
+        (("shift",), [EDGED[r : r + 6, c : c + 6] for r, c in np.ndindex(3, 3)]),
+    ],
+)
+def test_each_kind_gives_all_its_views_and_no_other(kinds, views):
+    found = np.asarray(jax.jit(augment, static_argnums=2)(KEY, COPIES, kinds))
+    assert {image.tobytes() for image in found} == {view.tobytes() for view in views}
+
+
+def test_noise_has_its_stated_size():
+    assert np.std(augment(KEY, COPIES, ["noise"]) - COPIES) == pytest.approx(NOISE, rel=0.05)
+
+
+def test_draws_do_not_depend_on_the_devices():
+    two = jax.pmap(lambda images: augment(KEY, images, AUGMENTATIONS, "d"), "d")(COPIES.reshape(2, 50, 6, 6, 2))
+    one = jax.jit(lambda images: augment(KEY, images, AUGMENTATIONS))(COPIES)
+    np.testing.assert_allclose(np.reshape(two, one.shape), one, atol=1e-6)
