@@ -17,7 +17,9 @@ def refuse_foreign(workdir: Path) -> None:
 def mark(workdir: Path) -> None:
     """It comes before any other file, so that shards which start together all accept the folder."""
     if not (workdir / MARKER).exists():
-        write_json(workdir / MARKER, {"format": "morf-jax sweep", "format_version": run_folder.FORMAT_VERSION})
+        write_json(
+            workdir / MARKER, {"format": "morf-jax sweep", "format_version": run_folder.FORMAT_VERSION}
+        )
 
 
 def summary_lock(workdir: Path) -> filelock.BaseFileLock:
@@ -25,7 +27,9 @@ def summary_lock(workdir: Path) -> filelock.BaseFileLock:
 
 
 def record_failure(workdir: Path, run: str, message: str, details: str) -> None:
-    write_bytes(_failure_file(workdir, run), f"{' '.join(message.split())}\n{details}".encode(errors="replace"))
+    write_bytes(
+        _failure_file(workdir, run), f"{' '.join(message.split())}\n{details}".encode(errors="replace")
+    )
 
 
 def forget_failure(workdir: Path, run: str) -> None:

@@ -41,7 +41,9 @@ class SweepOptions(Options):
         super().__post_init__()
         match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", self.shard)
         if not match or int(match[1]) > int(match[2]):
-            raise InputError(f"--shard takes a job's number and the count of jobs, such as 2/4, not {self.shard!r}.")
+            raise InputError(
+                f"--shard takes a job's number and the count of jobs, such as 2/4, not {self.shard!r}."
+            )
         if len(self.samples) > MOST_SAMPLES:
             raise InputError(f"--samples takes at most {MOST_SAMPLES} ids.")
 

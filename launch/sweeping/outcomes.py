@@ -103,7 +103,9 @@ def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sw
         options: digest(dataset.ids, dataset.labels, dataset.classes, dataset.weights)
         for options, (dataset, _) in data.items()
     }
-    distinct = [flag for flag in plan.varied if len({dict(run.variant.values).get(flag) for run in plan.runs}) > 1]
+    distinct = [
+        flag for flag in plan.varied if len({dict(run.variant.values).get(flag) for run in plan.runs}) > 1
+    ]
     outcomes: dict[str, list[Outcome]] = {}
     unfinished = {}
     for variant, group in itertools.groupby(plan.runs, lambda run: run.variant):
@@ -117,7 +119,9 @@ def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sw
             else:
                 unfinished[run.name] = folder.failure(workdir, run.name)
         if finished:
-            label = " ".join([variant.method, *(f"{flag}={value}" for flag, value in variant.values if flag in distinct)])
+            label = " ".join(
+                [variant.method, *(f"{flag}={value}" for flag, value in variant.values if flag in distinct)]
+            )
             question = questions[settings.dataset_options] + settings.split.protocol
             outcomes.setdefault(question, []).append(
                 Outcome(variant, label, loaded.dataset, question, tuple(finished), len(finished) == len(runs))

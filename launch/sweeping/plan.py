@@ -71,7 +71,9 @@ def make_plan(given: flags.Given) -> Plan:
     points = (
         (method, point, fold)
         for method in methods
-        for point in _points({flag: grid[flag] for flag in grid if flag in used[method]}, options.one_at_a_time)
+        for point in _points(
+            {flag: grid[flag] for flag in grid if flag in used[method]}, options.one_at_a_time
+        )
         for fold in folds or map(str, range(FOLDS))
     )
     chosen = list(itertools.islice(points, MOST_RUNS + 1))
@@ -114,7 +116,9 @@ def _read_grid(entries: Sequence[str], shared: flags.Given) -> Grid:
         if flag in _NOT_IN_A_GRID:
             raise InputError(f"--grid cannot vary the {flag}. {_NOT_IN_A_GRID[flag]}")
         if flag in shared:
-            raise InputError(f"--{flag} is also in the --grid. Drop it; a later --grid={flag}=… replaces the values.")
+            raise InputError(
+                f"--{flag} is also in the --grid. Drop it; a later --grid={flag}=… replaces the values."
+            )
         _refuse_repeats(f"--grid={flag}", values)
         grid[flag] = values
     return grid

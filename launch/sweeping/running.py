@@ -54,13 +54,17 @@ def _fitted_to(plan: Plan, data: dict[DatasetOptions, Data]) -> Plan:
         raise InputError("--samples has no effect on a table. Drop it.")
     for name in plan.options.samples:
         if not any(name in dataset.ids for dataset in datasets):
-            raise InputError(f"--samples: no row has the id {name!r}. The first is {str(datasets[0].ids[0])!r}.")
+            raise InputError(
+                f"--samples: no row has the id {name!r}. The first is {str(datasets[0].ids[0])!r}."
+            )
     if plan.folds_chosen or all(dataset.parts is None for dataset in datasets):
         return plan
     return dataclasses.replace(plan, runs=tuple(run for run in plan.runs if run.settings.split.fold == "0"))
 
 
-def _train(runs: tuple[Run, ...], data: dict[DatasetOptions, Data], workdir: Path) -> dict[str, tuple[str, bool]]:
+def _train(
+    runs: tuple[Run, ...], data: dict[DatasetOptions, Data], workdir: Path
+) -> dict[str, tuple[str, bool]]:
     """For each run that fails: the reason, and whether that is a mistake of the user's."""
     failures = {}
     for _, repeats in itertools.groupby(enumerate(runs, 1), lambda item: item[1].variant):
@@ -71,13 +75,17 @@ def _train(runs: tuple[Run, ...], data: dict[DatasetOptions, Data], workdir: Pat
             print(f"\n[{number}/{len(runs)}] {planned.name}", flush=True)
             folder.forget_failure(workdir, planned.name)
             try:
-                pipeline.run(planned.settings, data[planned.settings.dataset_options].dataset, workdir / planned.name)
+                pipeline.run(
+                    planned.settings, data[planned.settings.dataset_options].dataset, workdir / planned.name
+                )
             except Exception as error:  # one setting may exhaust the memory, say, and the others still count
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
                 expected = isinstance(error, EXPECTED_FAILURES)
                 message = explain(error) if expected else f"{type(error).__name__}: {error}"
-                folder.record_failure(workdir, planned.name, message, "" if expected else traceback.format_exc())
+                folder.record_failure(
+                    workdir, planned.name, message, "" if expected else traceback.format_exc()
+                )
                 print(f"{planned.name} failed: {message}", file=sys.stderr, flush=True)
                 failures[planned.name] = message, isinstance(error, InputError)
         jax.clear_caches()

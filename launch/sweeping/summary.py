@@ -8,10 +8,12 @@ import pandas as pd
 from launch.sweeping.outcomes import Finished, Sweep
 from launch.sweeping.plan import POOLED, Variant
 
-_FIGURES = ("accuracy", "mae", "qwk", "amae", "rps", "log_loss", "coverage", "width")
+_FIGURES = ("accuracy", "mae", "qwk", "amae", "rps", "log_loss", "coverage", "width", "tree_variance")
 _COLUMNS = {
-    **{name: ("test", name) for name in _FIGURES},
-    **{f"validation_{name}": ("validation", name) for name in _FIGURES},
+    prefix + name + suffix: (part + suffix, name)
+    for part, prefix in (("test", ""), ("validation", "validation_"))
+    for suffix, names in (("", _FIGURES), ("_3_2", ("accuracy", "strict_accuracy")))
+    for name in names
 }
 
 
