@@ -1,6 +1,6 @@
 """Times MORF's meta step beside PyTorch's, in turns, after checking that both compute the same thing.
 
-    python benchmarks/meta_step.py [resnet18:32x32x32 ...]
+python benchmarks/meta_step.py [resnet18:32x32x32 ...]
 """
 
 import copy
@@ -41,23 +41,35 @@ def ours(backbone: str, peer: torch.nn.Module, batch: Batch) -> tuple[Callable, 
     start = jax.tree.map(lambda array: np.asarray(array).astype(batch.inputs.dtype), start)
 
     def apply(params: Any, stats: Any, images: jax.Array, _: jax.Array) -> tuple[jax.Array, Any]:
-        features, new = network.apply({"params": params, "batch_stats": stats}, images, True, mutable="batch_stats")
+        features, new = network.apply(
+            {"params": params, "batch_stats": stats}, images, True, mutable="batch_stats"
+        )
         return features, new["batch_stats"]
 
     optimizer = optax.chain(optax.add_decayed_weights(1e-4), optax.adam(RATE))
     params, forest = trim_kernels(start["params"], like["windows"]), morf_jax.init_forest(KEY, 3)
-    state = jax.jit(morf_jax.init_train_state, static_argnums=3)(KEY, params, forest, optimizer, start["batch_stats"])
+    state = jax.jit(morf_jax.init_train_state, static_argnums=3)(
+        KEY, params, forest, optimizer, start["batch_stats"]
+    )
     step = jax.jit(morf_jax.make_train_step(apply, optimizer, RATE), donate_argnums=0)
     return step.lower(state, batch, KEY).compile(), state
 
 
-def theirs(peer: torch.nn.Module, state: morf_jax.TrainState, batch: Batch, layout: torch.memory_format) -> Callable:
+def theirs(
+    peer: torch.nn.Module, state: morf_jax.TrainState, batch: Batch, layout: torch.memory_format
+) -> Callable:
     """The peer's step from the same state, with the ranks that our step draws from `KEY`."""
-    nodes, leaves, images, labels, *tww = (torch.tensor(np.asarray(a)) for a in (*state.forest, *batch[:2], *state.tww))
+    nodes, leaves, images, labels, *tww = (
+        torch.tensor(np.asarray(a)) for a in (*state.forest, *batch[:2], *state.tww)
+    )
     descending = -np.arange(TREES * SPLITS, dtype=float)[None]
     ranks = -morf_jax.grouped_feature_selection(jax.random.split(KEY)[1], descending, TREES)[0]
     step = MetaStep(copy.deepcopy(peer).to(memory_format=layout), nodes.long(), leaves, tww, RATE)
-    arguments = images.permute(0, 3, 1, 2).contiguous(memory_format=layout), labels, torch.tensor(np.asarray(ranks)).long()
+    arguments = (
+        images.permute(0, 3, 1, 2).contiguous(memory_format=layout),
+        labels,
+        torch.tensor(np.asarray(ranks)).long(),
+    )
     return lambda: step(*arguments)
 
 
@@ -79,8 +91,15 @@ def disagreement(case: str) -> float:
         step, state = ours(backbone, peer, batch)
         expected = jax.tree.leaves(theirs(peer, state, batch, torch.contiguous_format)())
         state, info = step(state, batch, KEY)
-        found = [info.loss, info.meta_loss, *(10 * moment for moment in state.tww_opt_state.mu)]  # Adam keeps a tenth
-    return max(np.abs(np.asarray(a) - b.numpy()).max() / b.abs().max().item() for a, b in zip(found, expected, strict=True))
+        found = [
+            info.loss,
+            info.meta_loss,
+            *(10 * moment for moment in state.tww_opt_state.mu),
+        ]  # Adam keeps a tenth
+    return max(
+        np.abs(np.asarray(a) - b.numpy()).max() / b.abs().max().item()
+        for a, b in zip(found, expected, strict=True)
+    )
 
 
 def median_seconds(runs: dict[str, Callable[[], Any]], rounds: int = 5, repeats: int = 4) -> dict[str, float]:
@@ -98,7 +117,15 @@ def median_seconds(runs: dict[str, Callable[[], Any]], rounds: int = 5, repeats:
 def peak_flops() -> float:
     """The faster of the two libraries on one large matrix product."""
     ours, peer, product = jax.numpy.ones((2048, 2048)), torch.ones(2048, 2048), jax.jit(lambda a: a @ a)
-    return 2 * 2048**3 / min(median_seconds({"ours": lambda: product(ours).block_until_ready(), "peer": lambda: peer @ peer}, 2).values())
+    return (
+        2
+        * 2048**3
+        / min(
+            median_seconds(
+                {"ours": lambda: product(ours).block_until_ready(), "peer": lambda: peer @ peer}, 2
+            ).values()
+        )
+    )
 
 
 def compare(case: str, peak: float) -> None:
@@ -106,7 +133,10 @@ def compare(case: str, peak: float) -> None:
         sys.exit(f"{case}: the two steps differ by {difference:.1e}")
     backbone, peer, batch = setting(case, "float32", BATCH)
     step, state = ours(backbone, peer, batch)
-    runs = {str(layout): theirs(peer, state, batch, layout) for layout in (torch.contiguous_format, torch.channels_last)}
+    runs = {
+        str(layout): theirs(peer, state, batch, layout)
+        for layout in (torch.contiguous_format, torch.channels_last)
+    }
 
     def run() -> None:
         nonlocal state
@@ -116,7 +146,8 @@ def compare(case: str, peak: float) -> None:
     mine, best = seconds.pop("ours"), min(seconds, key=seconds.get)
     print(
         f"{case}: ours {1e3 * mine:.0f} ms, PyTorch {1e3 * seconds[best]:.0f} ms ({best}): {seconds[best] / mine:.2f}x; "
-        f"{step.cost_analysis()['flops'] / mine / peak:.0%} of peak; they agree to {difference:.0e}", flush=True
+        f"{step.cost_analysis()['flops'] / mine / peak:.0%} of peak; they agree to {difference:.0e}",
+        flush=True,
     )
 
 
@@ -124,6 +155,8 @@ if __name__ == "__main__":
     keep_freed_memory()  # for both libraries
     torch.set_flush_denormal(True)  # as XLA does
     peak = peak_flops()
-    print(f"jax {jax.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads, peak {peak / 1e9:.0f} GFLOP/s")
+    print(
+        f"jax {jax.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads, peak {peak / 1e9:.0f} GFLOP/s"
+    )
     for case in sys.argv[1:] or CASES:
         compare(case, peak)

@@ -43,7 +43,9 @@ class Vgg16(nn.Module):
         self.features = nn.Sequential()
         for width, count in [(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]:
             for _ in range(count):
-                self.features.extend([nn.Conv2d(channels, width, 3, 1, 1, bias=bias), nn.BatchNorm2d(width), nn.ReLU(True)])
+                self.features.extend(
+                    [nn.Conv2d(channels, width, 3, 1, 1, bias=bias), nn.BatchNorm2d(width), nn.ReLU(True)]
+                )
                 channels = width
             self.features.append(nn.MaxPool2d(2))
         self.output = nn.Linear(512, outputs)
@@ -61,7 +63,9 @@ def make_network(backbone: str, channels: int, outputs: int) -> nn.Module:
 class MetaStep:
     """One call is one training step. It returns the loss, the meta loss and the TWW-Net's gradient."""
 
-    def __init__(self, network: nn.Module, nodes: Tensor, leaves: Tensor, tww: list[Tensor], rate: float) -> None:
+    def __init__(
+        self, network: nn.Module, nodes: Tensor, leaves: Tensor, tww: list[Tensor], rate: float
+    ) -> None:
         self.network, self.nodes, self.rate = network, nodes, rate
         self.below = leaves.cumsum(-1)[..., :-1]
         self.above = leaves.flip(-1).cumsum(-1).flip(-1)[..., 1:]

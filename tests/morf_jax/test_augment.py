@@ -32,6 +32,8 @@ def test_noise_has_its_stated_size():
 
 
 def test_draws_do_not_depend_on_the_devices():
-    two = jax.pmap(lambda images: augment(KEY, images, AUGMENTATIONS, "d"), "d")(COPIES.reshape(2, 50, 6, 6, 2))
+    two = jax.pmap(lambda images: augment(KEY, images, AUGMENTATIONS, "d"), "d")(
+        COPIES.reshape(2, 50, 6, 6, 2)
+    )
     one = jax.jit(lambda images: augment(KEY, images, AUGMENTATIONS))(COPIES)
     np.testing.assert_allclose(np.reshape(two, one.shape), one, atol=1e-6)

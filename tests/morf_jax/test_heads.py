@@ -34,7 +34,9 @@ def test_values_worked_out_by_hand(name):
 
 
 def test_the_temperature_divides_the_logits():
-    probabilities = make_head("binomial", 3).probabilities({"log_temperature": -log(2)}, jnp.array([[log(3)]]))
+    probabilities = make_head("binomial", 3).probabilities(
+        {"log_temperature": -log(2)}, jnp.array([[log(3)]])
+    )
     np.testing.assert_allclose(probabilities[0], np.array([1, 36, 81]) / 118, 1e-5)
 
 

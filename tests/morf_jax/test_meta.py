@@ -39,7 +39,9 @@ class Problem:
         return jax.tree.map(lambda value, change: value - RATE * change, self.params, gradient)
 
     def result(self, tww, centred=False):
-        return morf_jax.meta_gradient(self.tree_losses, self.meta_loss, self.params, tww, RATE, centred=centred)
+        return morf_jax.meta_gradient(
+            self.tree_losses, self.meta_loss, self.params, tww, RATE, centred=centred
+        )
 
 
 @pytest.mark.parametrize("centred", [False, True])

@@ -17,7 +17,9 @@ class Net(nn.Module):
 
     @nn.compact
     def __call__(self, x):
-        norm = nn.BatchNorm(False, axis_name=self.axis_name, param_dtype=x.dtype, force_float32_reductions=False)
+        norm = nn.BatchNorm(
+            False, axis_name=self.axis_name, param_dtype=x.dtype, force_float32_reductions=False
+        )
         hidden = nn.tanh(norm(nn.Dense(5, use_bias=False, param_dtype=x.dtype)(x)))
         return nn.Dense(self.outputs, param_dtype=x.dtype)(hidden)
 

@@ -1,0 +1,44 @@
+import dataclasses
+
+import pytest
+
+from launch import catalogue, flags, settings, train
+
+
+def resolved(*argv):
+    return settings.resolve(flags.parse(argv, train.main.groups)).as_json()
+
+
+def test_the_paper_preset_is_the_papers_recipe():
+    common = {"backbone": "resnet18", "epochs": 150, "batch_size": 16, "schedule": "step", "keep": "last"}
+    common |= {"holdout": False, "calibration": "none", "intervals": "none", "centred_weights": False}
+    lidc = resolved("--method=morf", "--dataset=lidc", "--preset=paper")
+    assert (
+        lidc.items()
+        >= (common | {"learning_rate": 1e-3, "weight_decay": 1e-4, "augment": [], "planes": 32}).items()
+    )
+    busi = resolved("--method=morf", "--dataset=busi", "--preset=paper")
+    assert busi.items() >= (common | {"learning_rate": 5e-5, "weight_decay": 5e-5, "repeats": 3}).items()
+
+
+def test_a_flag_beats_a_flag_file_and_a_preset(tmp_path):
+    (tmp_path / "f").write_text("# a comment\n--preset=paper\n--epochs=7\n--depth=4\n")
+    found = resolved(
+        "--method=morf", "--dataset=lidc", f"--flagfile={tmp_path / 'f'}", "--depth=5", "--holdout"
+    )
+    assert (found["epochs"], found["depth"], found["holdout"], found["batch_size"]) == (7, 5, True, 16)
+
+
+@pytest.mark.parametrize("family", catalogue.FAMILIES)
+def test_no_flag_has_two_owners_and_no_preset_a_stray_name(family):
+    methods, datasets = catalogue.FAMILIES[family]
+    known = flags.field_names(*(entry.options for entry in (*methods.values(), *datasets.values())))
+    common = [*settings.GROUPS["Splitting"], *settings.GROUPS["Uncertainty"]]
+    for method in methods.values():
+        for dataset in datasets.values():
+            names = [
+                f.name for cls in (method.options, dataset.options, *common) for f in dataclasses.fields(cls)
+            ]
+            assert len(names) == len(set(names))
+            for preset in (*method.presets.values(), *dataset.presets.values()):
+                assert set(preset) <= known | set(names)

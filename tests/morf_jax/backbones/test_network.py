@@ -1,0 +1,36 @@
+import chex
+import jax
+import numpy as np
+import pytest
+
+from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+
+
+def size(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "count"),
+    # torchvision's published counts. Its VGG has dense layers of 123,642,856 parameters, and 4,224 biases.
+    [
+        ("resnet18", 11_689_512),
+        ("resnet34", 21_797_672),
+        ("vgg16", 138_365_992 - 123_642_856 - 4_224 + 513_000),
+    ],
+)
+def test_the_backbones_are_the_standard_ones(backbone, count):
+    like = jax.eval_shape(Network(backbone, 1000).init, jax.random.key(0), np.zeros((1, 32, 32, 3), "f"))
+    assert size(like["params"]) == count
+
+
+@pytest.mark.parametrize("shape", [(4, 7, 1), (70, 2, 3)])
+def test_trimming_changes_nothing_and_can_be_undone(shape):
+    network, images = Network("small", 3), np.random.default_rng(0).normal(size=(2, *shape)).astype("f")
+    whole = jax.jit(network.init)(jax.random.key(0), images)
+    trimmed = trim_kernels(whole["params"], whole["windows"])
+    assert size(trimmed) < size(whole["params"]) / 2
+    apply = jax.jit(network.apply)
+    np.testing.assert_allclose(apply(whole | {"params": trimmed}, images), apply(whole, images), atol=1e-6)
+    restored = restore_kernels(trimmed, whole["params"], whole["windows"])
+    chex.assert_trees_all_equal(restored, whole["params"])
