@@ -1,6 +1,7 @@
 """What follows every method: calibration, then the decision rule, then the interval.
 
-A model stores them under "uncertainty": the rule and the coverage in its spec, the rest in its arrays.
+A model stores them under "uncertainty". Its spec has the rule, the coverage and, as "caveats", why the
+intervals are wider than the data would make them; its arrays have the rest.
 """
 
 import functools
@@ -100,7 +101,7 @@ def fit_uncertainty(
             values = np.asarray(jax.jit(conformal.plausibility)(result.probabilities, result.prediction))
             values = values[np.arange(len(rows)), dataset.labels[rows]]
         arrays["thresholds"], interval_notes = _fit_thresholds(values, dataset, rows, options)
-        spec |= {"coverage": options.coverage, "intervals": options.intervals}
+        spec |= {"coverage": options.coverage, "intervals": options.intervals, "caveats": interval_notes}
         notes += interval_notes
     return Model(spec, arrays), notes
 
@@ -126,6 +127,5 @@ def _fit_thresholds(
             f"Every interval holds {name}: {reason} of that grade, and there are {count}."
             for name, count in short.items()
         ]
-    return thresholds, [
-        f"Every interval is the whole scale: {reason}, and there are {np.count_nonzero(weights)}."
-    ] if short else []
+    whole = f"Every interval is the whole scale: {reason}, and there are {np.count_nonzero(weights)}."
+    return thresholds, [whole] if short else []

@@ -1,28 +1,45 @@
 """What a page is made of, and its rendering. All text is escaped."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from launch.report.cells import cell, is_figure
 from ordinal_jax.files import write_bytes
 
 _SHOWN_ROWS = 200
-_FOLDED_ABOVE = 25
+_FOLDED_ABOVE = 40
 
 
 @dataclass(frozen=True)
 class Table:
-    """A data frame without its index. A long one is folded and cut."""
+    """A data frame without its index. A long one is folded and cut.
+
+    Attributes:
+        above: a second line of headings, one for each column; equal neighbours are joined.
+        name: a sweep also writes the table, whole, as `<name>.csv` and `<name>.tex`.
+    """
 
     frame: pd.DataFrame
     caption: str = ""
     folded: bool = False
+    above: Sequence[str] = ()
+    name: str = ""
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        return [(heading, len(list(same))) for heading, same in itertools.groupby(self.above)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Whether each column holds figures, which are set flush right."""
+        return [any(map(is_figure, column)) for _, column in self.frame.head(_SHOWN_ROWS).items()]
 
 
 @dataclass(frozen=True)
@@ -34,11 +51,34 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Section:
-    """Its items are paragraphs of text, tables and plots. Neighbouring ones share a line if they fit."""
+class Card:
+    """One sample: its id, pictures as data URLs, and lines of text.
+
+    `votes` and `truth` are places on the scale of grades, from 0 for the lowest to 1 for the highest.
+    """
 
     title: str
-    items: Sequence[str | Table | Plot]
+    pictures: Sequence[str]
+    lines: Sequence[str] = ()
+    votes: Sequence[float] = ()
+    truth: float = 0
+
+
+@dataclass(frozen=True)
+class Gallery:
+    cards: Sequence[Card]
+    caption: str
+
+
+Item = str | Table | Plot | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    """Text is a paragraph. Neighbouring tables and plots share a line if they fit."""
+
+    title: str
+    items: Sequence[Item]
 
 
 def write_page(
@@ -51,21 +91,13 @@ def write_page(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("launch.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["cell"] = cell
+    environment.filters |= {"cell": cell, "kind": lambda value: type(value).__name__}
     page = environment.get_template("page.html").render(
         title=title,
         headline=headline,
         notes=list(notes),
-        sections=[section for section in sections if section],
+        sections=[section for section in sections if section and section.items],
         shown_rows=_SHOWN_ROWS,
         folded_above=_FOLDED_ABOVE,
     )
-    write_bytes(path, page.encode())
-
-
-def cell(value: Any) -> str:
-    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
-        return "–"
-    if isinstance(value, float | np.floating):
-        return f"{value:.3f}" if value == 0 or 0.001 <= abs(float(value)) < 1e5 else f"{value:.1e}"
-    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
+    write_bytes(path, page.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode

@@ -1,44 +1,68 @@
 """Shows a dataset's images, and where a model looks in them."""
 
+import base64
+import io
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
+import scipy.ndimage
+from PIL import Image
 
 from launch.stored import Predictor
 from ordinal_jax.dataset import Dataset
 
-_TITLE_LENGTH = 22
+_LARGEST_SIDE = 256
+_TITLE_LENGTH = 24
 
 
 def has_pictures(dataset: Dataset) -> bool:
     return "range" in dataset.source
 
 
-def draw(axes: Axes, dataset: Dataset, row: int) -> None:
-    """An image in colour or grey, or the middle plane of a volume, under the end of its id."""
+def title(dataset: Dataset, row: int) -> str:
+    """The end of the row's id."""
+    name = str(dataset.ids[row])
+    return name if len(name) <= _TITLE_LENGTH else "…" + name[1 - _TITLE_LENGTH :]
+
+
+def pixels(dataset: Dataset, row: int) -> np.ndarray:
+    """An image in colour or grey, or the middle plane of a volume, in bytes."""
     image = dataset.take(np.array([row]))[0].astype(float)
     black, white = dataset.source["range"]
     if dataset.source["kind"] != "image" or image.shape[-1] != 3:
         image = image[..., (image.shape[-1] - 1) // 2]
-    axes.imshow(((image - black) / (white - black)).clip(0, 1), cmap="gray", vmin=0, vmax=1)
-    name = str(dataset.ids[row])
-    axes.set_title(name if len(name) <= _TITLE_LENGTH else "…" + name[1 - _TITLE_LENGTH :], fontsize=6.5)
-    axes.set(xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)
+    return np.rint(255 * ((image - black) / (white - black)).clip(0, 1)).astype(np.uint8)
+
+
+def heat(values: np.ndarray) -> np.ndarray:
+    """A map of values of 0 or more, smoothed and coloured from black to yellow, in bytes."""
+    smooth = scipy.ndimage.gaussian_filter(values, len(values) / 32)
+    return matplotlib.colormaps["inferno"](smooth / (smooth.max() or 1), bytes=True)[..., :3]
+
+
+def data_url(picture: np.ndarray) -> str:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    image.save(buffer, "png")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """The size of the expected class's gradient at each pixel, over all channels: `(rows, height, width)`."""
+    """`|gradient × (input - image mean)|` of the expected class, summed over channels: `(rows, height, width)`.
+
+    The mean is each channel's own, so a plane that is all padding adds nothing.
+    """
     black, white = dataset.source["range"]
     margin = 1e-3 * (white - black)  # inside the clipping, where the gradient is not cut off
 
     def expected_class(image: jax.Array, arrays: Any) -> jax.Array:
-        probabilities = predictor.apply(arrays, image).probabilities
-        return jnp.sum(probabilities * jnp.arange(probabilities.shape[1]))
+        probabilities = predictor.apply(arrays, image[None]).probabilities[0]
+        return probabilities @ jnp.arange(len(probabilities))
 
-    gradient = jax.jit(jax.grad(expected_class))
+    gradient, arrays = jax.jit(jax.grad(expected_class)), jax.device_put(predictor.arrays)
     images = dataset.take(rows).astype(np.float32).clip(black + margin, white - margin)
-    return np.stack([np.linalg.norm(gradient(image[None], predictor.arrays)[0], axis=-1) for image in images])
+    gradients = np.stack([gradient(image, arrays) for image in images])
+    return np.abs(gradients * (images - images.mean((1, 2), float, keepdims=True))).sum(-1)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from launch.report import plots, sample_sections, score_sections, table_sections, training_sections
 from launch.report.findings import Findings
+from launch.report.names import NAMES
 from launch.report.page import write_page
 
 _SECTIONS = (
@@ -20,7 +21,7 @@ _SECTIONS = (
 def write_run_report(path: Path, findings: Findings) -> None:
     figures = findings.metrics[findings.part] if findings.part else {}
     headline = {
-        f"{findings.part} {score_sections.NAMES[name]}": figures[name]
+        f"{findings.part} {NAMES[name]}": figures[name]
         for name in ("n", "accuracy", "mae", "qwk", "coverage")
         if name in figures
     }

@@ -1,12 +1,13 @@
 """Single samples: the worst errors, and what the data looks like."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
-import scipy.ndimage
 
 from launch.report import pictures, plots
 from launch.report.findings import Findings
-from launch.report.page import Plot, Section, Table
+from launch.report.page import Card, Gallery, Item, Plot, Section, Table
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.predictions import Predictions
 
@@ -24,55 +25,53 @@ def worst_errors(findings: Findings) -> Section | None:
     if not len(errors.rows):
         return None
     frame = errors.frame().drop(columns="group")
-    items: list[Table | Plot] = [
-        Table(frame.loc[:, (frame != "").any()], "The furthest from their grade, and of those the surest")
-    ]
-    if pictures.has_pictures(findings.dataset):
-        items.insert(
-            0, _error_pictures(errors, pictures.saliency(findings.predictor, findings.dataset, errors.rows))
-        )
-    return Section("Worst errors", items)
+    table = Table(frame.loc[:, (frame != "").any()], "The furthest from their grade, and of those the surest")
+    if not pictures.has_pictures(findings.dataset):
+        return Section("Worst errors", [table])
+    saliency = pictures.saliency(findings.predictor, findings.dataset, errors.rows)
+    return Section("Worst errors", [_error_cards(errors, saliency), dataclasses.replace(table, folded=True)])
 
 
-def _error_pictures(errors: Predictions, saliency: np.ndarray) -> Plot:
-    dataset, votes, count = errors.dataset, errors.answer.votes, len(errors.rows)
-    rows = 2 if votes is None else 3
-    figure, grid = plots.start(0.7 + 1.3 * count, 0.5 + 1.3 * rows, rows, count, squeeze=False)
-    for i, row in enumerate(errors.rows):
-        pictures.draw(grid[0, i], dataset, row)
-        grid[0, i].set_xlabel(
-            f"is {dataset.classes[errors.labels[i]]}\ncalled {dataset.classes[errors.answer.prediction[i]]}",
-            fontsize=7.5,
-        )
-        grid[1, i].imshow(
-            scipy.ndimage.gaussian_filter(saliency[i], len(saliency[i]) / 32), cmap="inferno", vmin=0
-        )
-        grid[1, i].set_axis_off()
-        if votes is not None:
-            grid[2, i].axhline(errors.labels[i], linestyle=":", color=plots.GREY)
-            grid[2, i].plot(votes[i], "o", markersize=4)
-            grid[2, i].set_yticks(range(len(dataset.classes)), dataset.classes if i == 0 else [])
-            grid[2, i].set(
-                xticks=[],
-                xlabel="trees",
-                xlim=(-0.5, votes.shape[1] - 0.5),
-                ylim=(-0.2, len(dataset.classes) - 0.8),
+def _error_cards(errors: Predictions, saliency: np.ndarray) -> Gallery:
+    dataset, answer, names = errors.dataset, errors.answer, errors.dataset.classes
+    cards = []
+    for i, (row, label, called) in enumerate(zip(errors.rows, errors.labels, answer.prediction, strict=True)):
+        cards.append(
+            Card(
+                pictures.title(dataset, row),
+                [
+                    pictures.data_url(pictures.pixels(dataset, row)),
+                    pictures.data_url(pictures.heat(saliency[i])),
+                ],
+                [
+                    f"is {names[label]}",
+                    f"called {names[called]}",
+                    f"with p = {answer.probabilities[i, called]:.2f}",
+                ],
+                [] if answer.votes is None else (answer.votes[i] / (len(names) - 1)).tolist(),
+                label / (len(names) - 1),
             )
-    caption = "Each image, above its saliency: how strongly each place moves the expected class."
-    return plots.finish(
-        figure, caption + ("" if votes is None else " Last, each tree's vote; the dotted line is the truth.")
+        )
+    caption = (
+        "Each image, above its saliency: the places whose contrast moves the expected class most. "
+        "It shows what the model reacts to, not where a lesion is."
     )
+    if answer.votes is not None:
+        caption += (
+            f" Each dot is a tree's vote, from {names[0]} on the left to {names[-1]}; the line is the truth."
+        )
+    return Gallery(cards, caption)
 
 
 def data(findings: Findings) -> Section:
     dataset = findings.dataset
     counts = findings.counts.copy()
     counts.insert(0, "", counts.index, allow_duplicates=True)
-    items: list[Table | Plot] = [Table(counts, "Rows of each class")]
+    items: list[Item] = [Table(counts, "Rows of each class")]
     if dataset.scores is not None:
         items.append(_scores(dataset.scores, dataset.score_cuts))
     if pictures.has_pictures(dataset):
-        items.append(_examples(dataset))
+        items += _examples(dataset)
     listings = [
         Table(table, f"{name}.csv", folded=True) for name, table in dataset.listings.items() if len(table)
     ]
@@ -98,16 +97,15 @@ def _scores(scores: np.ndarray, cuts: tuple[float, ...]) -> Plot:
     return plots.finish(figure, "The scores that the grades were cut from, and the cuts.")
 
 
-def _examples(dataset: Dataset) -> Plot:
-    present = [c for c in range(len(dataset.classes)) if (dataset.labels == c).any()][:_CLASSES_SHOWN]
-    figure, grid = plots.start(
-        0.4 + 1.3 * _SAMPLES, 1.45 * len(present), len(present), _SAMPLES, squeeze=False
-    )
-    for line, c in zip(grid, present, strict=True):
+def _examples(dataset: Dataset) -> list[Gallery]:
+    galleries = []
+    for c, name in enumerate(dataset.classes):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(dataset.labels == c))[:_SAMPLES]
-        for axes, row in zip(line, rows, strict=False):
-            pictures.draw(axes, dataset, row)
-        for axes in line[len(rows) :]:
-            axes.set_axis_off()
-        line[0].set_ylabel(dataset.classes[c])
-    return plots.finish(figure, "Random examples of each class; of a volume, the middle plane.")
+        if len(rows) and len(galleries) < _CLASSES_SHOWN:
+            cards = [
+                Card(pictures.title(dataset, row), [pictures.data_url(pictures.pixels(dataset, row))])
+                for row in rows
+            ]
+            plane = "" if dataset.source["kind"] == "image" else ", by their middle plane"
+            galleries.append(Gallery(cards, f"Random examples of {name}{plane}"))
+    return galleries

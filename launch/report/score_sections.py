@@ -4,29 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from launch.report import plots
 from launch.report.findings import Findings
+from launch.report.names import END_GRADES, LEGEND, NAMES
 from launch.report.page import Plot, Section, Table
 from ordinal_jax.metrics import roc_curve
 from ordinal_jax.predictions import Predictions
 
-NAMES = {
-    "n": "rows",
-    "accuracy": "accuracy",
-    "strict_accuracy": "strict accuracy",
-    "mae": "MAE",
-    "amae": "MAE over classes",
-    "qwk": "quadratic kappa",
-    "rps": "RPS",
-    "log_loss": "log loss",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "coverage": "coverage",
-    "width": "width",
-    "tree_variance": "tree variance",
-}
 _RELIABILITY_BINS = 10
 
 
@@ -45,18 +33,16 @@ def scores(findings: Findings) -> Section | None:
         return None
     figures = findings.metrics[findings.part]
     parts = {name.replace("_3_2", ", end grades only"): row for name, row in findings.metrics.items()}
+    explained = [LEGEND]
+    if "validation" in parts:
+        explained.append("The validation rows may have chosen the model, and then their figures flatter it.")
+    if any("strict_accuracy" in row for row in parts.values()):
+        explained.append(END_GRADES)
     items: list[str | Table | Plot] = [
         figures_table(
             "part", parts, "", "n", "accuracy", "strict_accuracy", "mae", "amae", "qwk", "rps", "log_loss"
         ),
-        "MAE counts grades, and RPS is the ranked probability score; lower is better for both. "
-        "The validation rows chose the model, so their figures flatter it."
-        + (
-            " On the end grades only, the likelier of the two is chosen; strict accuracy counts the "
-            "middle grade as wrong."
-            if any("strict_accuracy" in row for row in parts.values())
-            else ""
-        ),
+        " ".join(explained),
         _confusion(findings.predictions, findings.part),
         figures_table(
             "class",
@@ -120,7 +106,7 @@ def uncertainty(findings: Findings) -> Section | None:
             _widths(findings.predictions),
             f"The intervals aim to hold the true grade for {100 * wanted['coverage']:g}% of rows {where}. "
             f"They did for {figures['coverage']:.1%}, and span {figures['width']:.2f} of "
-            f"{len(findings.dataset.classes)} grades on average.",
+            f"{len(findings.dataset.classes)} grades on average. " + " ".join(wanted.get("caveats", ())),
             figures_table("true class", figures["per_class"], "", "n", "coverage", "width"),
         ]
     return Section("Uncertainty", items)
@@ -128,7 +114,8 @@ def uncertainty(findings: Findings) -> Section | None:
 
 def _rule(rule: dict[str, Any], classes: tuple[str, ...]) -> str:
     if rule["name"] == "recall":
-        return f"The prediction is {classes[rule['grade']]} or above where that has a probability of {rule['cut_off']:.3f} or more."
+        grade, cut_off = classes[rule["grade"]], rule["cut_off"]
+        return f"The prediction is {grade} or above where that has a probability of {cut_off:.3f} or more."
     words = {
         "own": "the method's own",
         "extremes": "the likelier end grade",
@@ -146,6 +133,17 @@ def _cuts(predictions: Predictions) -> list[tuple[str, np.ndarray, np.ndarray]]:
     ]
 
 
+def _tell_apart(axes: Axes, lines: dict[str, Line2D], where: str) -> None:
+    """Names each cut. More than there are colours run from dark to light, and only the ends are named."""
+    names = list(lines)
+    if len(names) > len(plots.COLOURS):
+        for line, shade in zip(lines.values(), np.linspace(0, 0.9, len(lines)), strict=True):
+            line.set_color(colormaps["viridis"](shade))
+        names = [names[0], names[-1]]
+    if names:
+        plots.legend(axes, [lines[name] for name in names], names, loc=where)
+
+
 def _reliability(predictions: Predictions) -> Plot:
     figure, axes = plots.start(height=3.2)
     axes.plot([0, 1], [0, 1], ":", color=plots.GREY)
@@ -158,7 +156,7 @@ def _reliability(predictions: Predictions) -> Plot:
             np.average([probability[rows], reached[rows]], axis=1, weights=weights[rows]) for rows in bins
         ]
         (lines[f"≥ {name}"],) = axes.plot(*np.transpose(points), "o-", markersize=3)
-    plots.legend(axes, list(lines.values()), list(lines), loc="upper left")
+    _tell_apart(axes, lines, "upper left")
     axes.set(xlabel="predicted probability", ylabel="observed share")
     return plots.finish(
         figure, "Reliability, in bins of equal size. On the diagonal, the probabilities mean what they say."
@@ -173,7 +171,7 @@ def _roc(predictions: Predictions, areas: dict[str, float | None]) -> Plot:
         curve = roc_curve(reached, probability, predictions.weights)
         if curve is not None and areas[name] is not None:
             (lines[f"≥ {name}: {areas[name]:.3f}"],) = axes.plot(*curve)
-    plots.legend(axes, list(lines.values()), list(lines), loc="lower right")
+    _tell_apart(axes, lines, "lower right")
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
     return plots.finish(figure, "The ROC curve of each cut, with its area.")
 
@@ -183,6 +181,6 @@ def _widths(predictions: Predictions) -> Plot:
     shares = np.bincount(answer.upper - answer.lower, predictions.weights, grades) / predictions.weights.sum()
     figure, axes = plots.start(3.0, 3.2)
     axes.bar(np.arange(1, grades + 1), shares)
-    axes.locator_params(axis="x", integer=True)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="grades in the interval", ylabel="share of rows")
     return plots.finish(figure, "The intervals' widths.")
