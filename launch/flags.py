@@ -1,5 +1,6 @@
 """Derives absl flags from options classes, and options from the flags that were given."""
 
+import collections
 import dataclasses
 import difflib
 import textwrap
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from absl import flags
 
+from launch import catalogue
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import Options
 
@@ -93,28 +95,50 @@ def describe(groups: Groups) -> str:
     """The text of `--help`."""
     lines = []
     for heading, classes in groups.items():
-        fields: dict[str, dataclasses.Field] = {}
+        namesakes: dict[str, list[dataclasses.Field]] = {}
         for cls in classes:
             for field in dataclasses.fields(cls):
-                fields.setdefault(field.name, field)
-        lines += ["", f"{heading}:"] if fields else []
-        for field in fields.values():
+                namesakes.setdefault(field.name, []).append(field)
+        lines += ["", f"{heading}:"] if namesakes else []
+        for fields in namesakes.values():
+            [(usual, _)] = collections.Counter(field.default for field in fields).most_common(1)
+            field = next(field for field in fields if field.default == usual)
+            text = field.metadata["help"]
+            for value, names in _other_defaults(field, classes).items():
+                text += f" Default for {', '.join(names)}: {_typed(value) or 'unset'}."
+            default = f"  (default: {_typed(usual)})" if _typed(usual) else ""
             lines += [
-                f"  {spelling(field)}",
-                textwrap.fill(field.metadata["help"], 100, initial_indent=" " * 6, subsequent_indent=" " * 6),
+                f"  {_spelling(field)}{default}",
+                textwrap.fill(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6),
             ]
     return "\n".join(lines)
 
 
-def spelling(field: dataclasses.Field) -> str:
-    """How a flag is written, with its choices and its default."""
-    if _element_type(field) is bool:
-        return f"--[no]{field.name}" + (
-            "" if field.default is None else f"  (default: {str(field.default).lower()})"
-        )
-    default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-    value = "|".join(map(str, field.metadata["choices"])) or {int: "N", float: "X"}.get(
-        _element_type(field), "TEXT"
-    )
+def _other_defaults(field: dataclasses.Field, classes: Iterable[type[Options]]) -> dict[Any, list[str]]:
+    """The methods and datasets, of the family of `classes`, that give this flag another default."""
+    others: dict[Any, list[str]] = {}
+    for methods, datasets in catalogue.FAMILIES.values():
+        entries = methods | datasets
+        if any(entry.options in classes for entry in entries.values()):
+            for name, entry in entries.items():
+                own = {other.name: other.default for other in dataclasses.fields(entry.options)}
+                value = (own | dict(entry.presets.get("default", {}))).get(field.name, field.default)
+                if value != field.default:
+                    others.setdefault(value, []).append(name)
+    return others
+
+
+def _spelling(field: dataclasses.Field) -> str:
+    kind = _element_type(field)
+    if kind is bool:
+        return f"--[no]{field.name}"
+    value = "|".join(map(str, field.metadata["choices"])) or {int: "N", float: "X"}.get(kind, "TEXT")
     listed = ",..." if typing.get_origin(field.type) is tuple and not field.metadata["repeat"] else ""
-    return f"--{field.name}={value}{listed}" + ("" if default in (None, "") else f"  (default: {default})")
+    return f"--{field.name}={value}{listed}"
+
+
+def _typed(value: Any) -> str:
+    """A value as a user would type it."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -42,3 +42,10 @@ def test_no_flag_has_two_owners_and_no_preset_a_stray_name(family):
             assert len(names) == len(set(names))
             for preset in (*method.presets.values(), *dataset.presets.values()):
                 assert set(preset) <= known | set(names)
+
+
+def test_help_names_each_default_that_a_run_would_get():
+    text = " ".join(flags.describe(train.main.groups).split())
+    assert f"Default for lidc: {','.join(resolved('--method=ce', '--dataset=lidc')['augment'])}." in text
+    assert "--image_fit=pad|crop|stretch (default: pad)" in text
+    assert "Default for busi: stretch." in text
