@@ -1,4 +1,4 @@
-"""Turns a user's words for grades, and for the parts of a split, into the project's own."""
+"""Turns a user's words for grades, patients and the parts of a split into the project's own."""
 
 import re
 import unicodedata
@@ -109,6 +109,26 @@ def encode_parts(values: Iterable[str], where: str) -> np.ndarray:
     if "train" not in named:
         raise InputError(f"{where} marks no row as train. Mark the rows to learn from.")
     return np.array(named)[codes]
+
+
+def encode_groups(values: Iterable[str], ids: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's group, or its id where it names none, and a note if spellings were merged.
+
+    Two spellings of one patient would otherwise land on both sides of a split.
+
+    >>> encode_groups(["P1", "p1", "NA", "7", "7.0", "007"], np.array(list("abcdef")))[0].tolist()
+    ['P1', 'P1', 'c', '7', '7', '007']
+    """
+    codes, distinct = _distinct(values)
+    first = dict.fromkeys(MISSING_WORDS, "")
+    names = [first.setdefault(fold_text(value).removesuffix(".0"), value) for value in distinct]
+    groups = np.array(names)[codes]
+    notes: tuple[str, ...] = ()
+    if merged := [value for value, name in zip(distinct, names, strict=True) if name not in (value, "")]:
+        notes = (
+            f"The group {quoted(merged, 3)} joined one that differs only in case, spacing or a last .0.",
+        )
+    return np.where(groups == "", ids, groups), notes
 
 
 def quoted(values: Sequence[str], most: int = 8) -> str:

@@ -56,7 +56,7 @@ def load(options: ColumnOptions) -> Dataset:
     named |= {name for name in (options.group, options.sample_weight, options.split_column) if name}
     stems = {LABEL, *_LEAKS, *_MISSING, *_NUMBERS, *map(_stem, named)}
     path = data_path(options, "a year's file from the CDC, such as LLCP2016.XPT, or a table with its columns")
-    table = _with_cdc_names(read_table(path, options, lambda name: _stem(name) in stems))
+    table = _read(path, options, stems)
     label = table.require(LABEL, "--dataset=brfss")
     age = AGE if options.task else table.require(AGE, "--dataset=brfss")
     survey = survey_options(options, label=label, classes=CLASSES, id=None, age=age, edges="25,35,50,80")
@@ -64,7 +64,10 @@ def load(options: ColumnOptions) -> Dataset:
 
 
 def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
-    return read_new_rows(_with_cdc_names(read_table(path, options)), model, labelled)
+    source = model.spec["source"]
+    names = [column["name"] for column in (*source["columns"], *source["task"])]
+    stems = set(map(_stem, filter(None, (*names, LABEL, source["group"], source["sample_weight"]))))
+    return read_new_rows(_read(path, options, stems), model, labelled)
 
 
 def _cdc_name(name: str) -> str:
@@ -72,7 +75,8 @@ def _cdc_name(name: str) -> str:
     return re.sub(r"^[Xx][_.]", "_", name)
 
 
-def _with_cdc_names(table: Table) -> Table:
+def _read(path: Path, options: TableFileOptions, stems: set[str]) -> Table:
+    table = read_table(path, options, lambda name: _stem(name) in stems)
     names = {name: _cdc_name(name) for name in table.frame if _cdc_name(name) not in table.frame}
     return table.with_frame(table.frame.rename(columns=names))
 

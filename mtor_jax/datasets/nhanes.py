@@ -75,6 +75,8 @@ def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) ->
 
 def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
     table = read_folder(path, options) if path.is_dir() else read_table(path, options)
+    if key := table.find("SEQN"):  # Copies made with pandas write it as 93703.0.
+        table.frame[key] = table.frame[key].str.replace(r"[.,]0$", "", regex=True)
     if all(_matching(table, pattern) for pattern in _PRESSURES):
         return table.with_frame(
             pd.concat([table.frame.drop(columns=LABEL, errors="ignore"), _stages(table)], axis=1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mtor_jax.datasets.bins import cut
 from mtor_jax.datasets.columns import read_numbers
-from ordinal_jax.classes import encode_labels
+from ordinal_jax.classes import encode_groups, encode_labels
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.numbers import is_missing
 from ordinal_jax.tables.table import Table
@@ -42,11 +42,10 @@ def read_groups(table: Table, column: str | None, ids: np.ndarray) -> tuple[np.n
                 "for one patient, and stay on one side of the split. If that is wrong, set --group."
             ]
         return ids, []
-    absent = is_missing(table.frame[column])
-    notes = (
-        [f"{absent.sum():,} rows have no {column!r}, so each is a group by its id."] if absent.any() else []
-    )
-    return np.where(absent, ids, _names(table, column)), notes
+    groups, notes = encode_groups(_names(table, column), ids)
+    if absent := is_missing(table.frame[column]).sum():
+        return groups, [*notes, f"{absent:,} rows have no {column!r}, so each is a group by its id."]
+    return groups, list(notes)
 
 
 def read_weights(table: Table, column: str | None) -> np.ndarray | None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
+import numpy as np
 import pandas as pd
 
 from mtor_jax.datasets.options import ColumnOptions
 from ordinal_jax.classes import comparable
 from ordinal_jax.errors import InputError
+from ordinal_jax.tables.numbers import parse_numbers
 from ordinal_jax.tables.table import Table
 
 
@@ -64,7 +66,10 @@ def _apply(cells: pd.Series, rule: Rule, decimal: str) -> pd.Series:
         changes[comparable(old)] = new.replace(".", decimal) if isinstance(comparable(new), float) else new
     codes, distinct = pd.factorize(cells)
     kept = distinct.str.replace(r"^([<>]=?|[≤≥])\s*", "", regex=True) if rule.get("censored") else distinct
-    changed = [changes.get(comparable(old), same) for old, same in zip(distinct, kept, strict=True)]
+    # The table's decimal mark decides whether 9,000 is the code 9 or the code 9000.
+    numbers = parse_numbers(pd.Series(distinct), decimal)
+    keys = [comparable(old) if np.isnan(x) else x for old, x in zip(distinct, numbers, strict=True)]
+    changed = [changes.get(key, same) for key, same in zip(keys, kept, strict=True)]
     return pd.Series(pd.array(changed, dtype=str).take(codes), index=cells.index)
 
 

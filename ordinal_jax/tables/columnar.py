@@ -31,7 +31,8 @@ def read_parquet(path: Path, options: TableFileOptions, wanted: Callable[[str], 
             # pandas stores an index without a name as such a column.
             names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
             content = file.read([name for name in names if wanted(name)])
-    except (pa.ArrowException, OSError) as error:
+            content.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path} is damaged or no Parquet file ({error}). Write it again.") from error
     columns = []
     for name, column in zip(content.column_names, content.columns, strict=True):

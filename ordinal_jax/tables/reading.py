@@ -1,6 +1,7 @@
 """Reads a table from a CSV, TSV, xlsx, Parquet or SAS transport file, every cell as text."""
 
 import collections
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,7 +20,14 @@ from ordinal_jax.tables.table import Table
 from ordinal_jax.tables.writing import unescape
 
 _DEFAULTS = TableFileOptions()
+_ENDINGS = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq", ".xpt")
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".json", ".zip")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def is_table(path: Path) -> bool:
+    """Whether the ending names a table, even one in a format that `read_table` refuses."""
+    return path.name.lower().removesuffix(".gz").endswith((*_ENDINGS, *_OTHER_FORMATS))
 
 
 def read_table(
@@ -40,11 +48,16 @@ def read_table(
     empty = np.ones(len(frame), bool)
     for name in frame:
         empty &= (frame[name] == "").to_numpy()
+    if frame.columns.empty and len(frame):
+        raise InputError(f"{path} has none of the columns that are needed. Check the path.")
     if empty.all():
         raise InputError(f"{path} has column names but no rows. Add rows, or check --header_row.")
     decimal, doubtful = _decimal_mark(frame, options, separator)
     filled = frame[~empty] if empty.any() else frame
-    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), grid.notes)
+    notes = grid.notes
+    if _SUMMARY.fullmatch(word := next(filter(None, filled.iloc[-1]))):
+        notes += (f"The last row of {path.name} begins with {word!r}. If it sums up the others, remove it.",)
+    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), notes)
 
 
 def _read_grid(

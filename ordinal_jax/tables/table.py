@@ -44,7 +44,7 @@ class Table:
         if (found := self.find(name)) is not None:
             return found
         names = list(self.frame.columns)
-        close = difflib.get_close_matches(name, names, n=1)
+        close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
         shown = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
         raise InputError(
             f"{self.path} has no column {name!r}, which {wanted_by} needs. "

@@ -1,16 +1,17 @@
 """Excel workbooks. openpyxl parses them through defusedxml, so XML entities are never expanded."""
 
+import collections
 import contextlib
 import datetime
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.grid import FIRST_ROWS, Grid, Row, gather
@@ -35,9 +36,9 @@ def read_workbook(path: Path, options: TableFileOptions) -> Grid:
                         notes=(f"Of {path.name}, only the sheet {sheet.title!r} was read.", *grid.notes)
                     )
                 return grid
-    except InputError:
+    except (InputError, MemoryError, PermissionError):
         raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError) as error:
+    except Exception as error:  # openpyxl raises errors of almost any type on a damaged file.
         raise InputError(
             f"{path} is damaged, locked by a password or no xlsx workbook. Save it again, as xlsx or CSV."
         ) from error
@@ -46,6 +47,10 @@ def read_workbook(path: Path, options: TableFileOptions) -> Grid:
 def _sheet(path: Path, book: Any, name: str | None) -> Any:
     """The sheet of this name or, with no name, the only visible one that holds a table."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if not sheets:
+        raise InputError(
+            f"{path} has no sheet that can be read. Save it as a plain Excel workbook, or as CSV."
+        )
     for sheet in sheets.values():
         sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the rows short.
     if name is None:
@@ -64,9 +69,27 @@ def _is_table(sheet: Any) -> bool:
 
 
 def _rows(sheet: Any, mark: str) -> Iterator[Row]:
+    """A cell that is merged downwards, such as a patient's beside their visits, stands in each of its rows."""
+    merged = _merged_cells(sheet)
+    carried: dict[int, tuple[int, str]] = {}
     for line, cells in enumerate(sheet.iter_rows(), start=1):
         texts = [_text(cell, mark) for cell in cells]
+        carried = {place: cell for place, cell in carried.items() if cell[0] >= line}
+        carried |= {place: (last, texts[place]) for place, last in merged.get(line, ()) if place < len(texts)}
+        for place, (_, text) in carried.items():
+            texts += [""] * (place + 1 - len(texts))
+            texts[place] = text
         yield line, texts if any(texts) else []
+
+
+def _merged_cells(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first line, each merged cell's column from 0 and last line. A read-only sheet does not list them."""
+    merged = collections.defaultdict(list)
+    with sheet._get_source() as source:
+        for reference in re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read()):
+            column, first, _, last = range_boundaries(reference.decode())
+            merged[first].append((column - 1, last))
+    return merged
 
 
 def _text(cell: Any, mark: str) -> str:

@@ -1,4 +1,6 @@
+import math
 import shutil
+import struct
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ def packaged():
 
 
 def test_nhanes_comes_with_the_installation(packaged, values):
-    assert len(packaged) == 6632
+    assert len(packaged) == 6632 and packaged.ids[0] == "93705"
     assert len(packaged) + len(packaged.listings["left_out"]) == 8366
     assert packaged.task_names[::5] == ("age <18", "age >=80")
     assert not values(packaged).filter(like="BloodPres").shape[1]
@@ -57,7 +59,47 @@ def test_the_xpt_folder_agrees_with_the_other_two_copies_of_nhanes(shared_data, 
     assert list(other.filter(regex="^BP")) == ["BPXPLS"]
     assert ((other["RIDAGEYR"] < 18) & (other["y"] == 3)).sum() == 1
     # The package lacks the fourth reading, which is taken where another failed.
-    assert (own["y"][[name.removesuffix(".0") for name in packaged.ids]] == packaged.labels).mean() > 0.99
+    assert (own["y"][packaged.ids] == packaged.labels).mean() > 0.99
+
+
+def write_xpt(path, **columns):
+    """Numbers as a SAS transport file of version 5: records of 80 bytes, and IBM's floats in base 16."""
+
+    def padded(content):
+        return content + b" " * (-len(content) % 80)
+
+    def header(name, digits="0" * 30):
+        return padded(f"HEADER RECORD*******{name:8}HEADER RECORD!!!!!!!{digits}".encode())
+
+    def made(name, kind):
+        return f"{'SAS':8}{name:8}{kind:8}{'9.4':8}{'':32}{'01JAN20:00:00:00' * 2}{'':64}".encode()
+
+    def number(value):
+        if not value:
+            return (b"." if value is None else b"").ljust(8, b"\0")
+        exponent = (math.frexp(value)[1] + 3) // 4
+        return bytes([64 + exponent]) + round(value * 16 ** (14 - exponent)).to_bytes(7)
+
+    names = b"".join(
+        struct.pack(">4h8s68xl52x", 1, 0, 8, place + 1, name.ljust(8).encode(), 8 * place)
+        for place, name in enumerate(columns)
+    )
+    rows = b"".join(number(value) for row in zip(*columns.values(), strict=True) for value in row)
+    parts = [header("LIBRARY"), made("SAS", "SASLIB"), header("MEMBER", "000000000000000001600000000140")]
+    parts += [header("DSCRPTR"), made("DATA", "SASDATA"), header("NAMESTR", f"{len(columns):010}" + "0" * 20)]
+    path.write_bytes(b"".join([*parts, padded(names), header("OBS"), padded(rows)]))
+
+
+def test_xpt_files_of_two_cycles_are_joined_on_seqn(tmp_path, values):
+    write_xpt(tmp_path / "DEMO_I.XPT", SEQN=[1, 2], RIDAGEYR=[30, 31], INDFMPIR=[0, 1.25])
+    write_xpt(tmp_path / "DEMO_J.xpt", SEQN=[3, 4], RIDAGEYR=[32, 33], INDFMPIR=[None, 5])
+    write_xpt(tmp_path / "BPX.xpt", SEQN=[3, 2, 1], BPXSY1=[165, 110, 130], BPXDI1=[70, 70, 70])
+    write_xpt(tmp_path / "RXQ.xpt", SEQN=[1, 1], RXDDAYS=[7, 14])
+    dataset = nhanes.load(ColumnOptions(data=str(tmp_path)))
+    assert (dataset.ids.tolist(), dataset.labels.tolist()) == (["1", "2", "3"], [1, 0, 3])
+    np.testing.assert_array_equal(values(dataset), [[30, 0], [31, 1.25], [32, np.nan]])
+    assert dataset.listings["left_out"]["id"].tolist() == ["4"]
+    assert any("RXQ.xpt was passed over" in note for note in dataset.notes)
 
 
 def test_a_folder_without_nhanes_files_is_refused(tmp_path):
@@ -65,7 +107,7 @@ def test_a_folder_without_nhanes_files_is_refused(tmp_path):
         nhanes.load(ColumnOptions(data=str(tmp_path)))
 
 
-def test_brfss_reads_each_columns_own_codes(write, values):
+def test_brfss_reads_each_columns_own_codes(write, values, stored):
     frame = pd.DataFrame(
         {
             "_BMI5CAT": [1, 2, 3, 4, 4, None],
@@ -92,6 +134,10 @@ def test_brfss_reads_each_columns_own_codes(write, values):
         brfss.load(ColumnOptions(data=str(path), sample_weight="_llcpwt")).fingerprint()
         == dataset.fingerprint()
     )
+    frame.assign(unread=[[1]] * 6).to_parquet(path)
+    new = brfss.read(path, stored(dataset), TableFileOptions(), labelled=True)
+    np.testing.assert_array_equal(values(new).T, expected)
+    assert new.weights.tolist() == [2.5] * 4
 
 
 def test_brfss_missing_codes_are_the_codebooks(shared_data, write, values):

@@ -99,6 +99,22 @@ def test_text_among_numbers_is_refused_until_a_flag_explains_it(
     np.testing.assert_allclose(read, [expected] * count + list(clinic["bmi"][count:]), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("mark", "cells"),
+    [(".", "9,999|9,000|9.0|0.5"), (",", "9.999|9.000|9,0|0,5"), (",", "9 999|9 000|9|0,5")],
+)
+def test_a_missing_code_is_matched_as_the_table_writes_numbers(clinic, load, values, mark, cells):
+    frame = clinic.assign(dose=np.resize(cells.split("|"), 60))
+    dataset = load(frame, {"sep": ";", "decimal": mark}, missing=("dose:9,9999",))
+    np.testing.assert_array_equal(values(dataset)["dose"][:4], [np.nan, 9000, np.nan, 0.5])
+
+
+def test_two_spellings_of_a_patient_are_one_group(clinic, load):
+    dataset = load(clinic.assign(who=np.resize(["P1", "p1", "2", "2.0", "02"], 60)), group="who")
+    assert dataset.groups[:5].tolist() == ["P1", "P1", "2", "2", "02"]
+    assert "'p1', '2.0' joined" in dataset.notes[0]
+
+
 def test_numbers_with_units_are_refused_and_dates_are_no_feature(clinic, load, values):
     with pytest.raises(InputError, match=r"%' .* is not a number"):
         load(clinic.assign(bmi=clinic["bmi"].astype(str) + "%"))

@@ -210,14 +210,41 @@ def test_a_sheet_keeps_shown_zeros_and_inner_empty_rows(read):
     assert table.empty_lines == (3,)
 
 
-@pytest.mark.parametrize("member", ["xl/worksheets/sheet1.xml", "xl/workbook.xml"])
-def test_a_workbook_with_xml_entities_is_refused(read, member):
-    changed = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(saved(workbook(data=ROWS)))) as old, zipfile.ZipFile(changed, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, b'<!DOCTYPE x [<!ENTITY e "word">]>' * (name == member) + old.read(name))
+def test_a_merged_cell_stands_in_each_of_its_rows(read):
+    book = workbook(data=[["Title"], [], ["id", "x", "sex"], ["a", 1, "F"], [None, 2], [None, 3], ["b", 4]])
+    for cells in ("A1:C2", "A4:A6", "C4:C5"):
+        book["data"].merge_cells(cells)
+    columns = read(saved(book), "t.xlsx").frame.to_dict("list")
+    assert columns == {"id": list("aaab"), "x": list("1234"), "sex": ["F", "F", "", ""]}
+
+
+@pytest.mark.parametrize(
+    ("member", "old", "new"),
+    [
+        ("xl/worksheets/sheet1.xml", b"<worksheet", b'<!DOCTYPE x [<!ENTITY e "word">]><worksheet'),
+        ("xl/workbook.xml", b"<workbook ", b'<!DOCTYPE x [<!ENTITY e "word">]><workbook '),
+        ("xl/workbook.xml", b"<workbookView ", b'<workbookView unknown="1" '),
+        ("xl/worksheets/sheet1.xml", b'<c r="B2"', b'<c r="B2" s="99"'),
+    ],
+)
+def test_a_workbook_with_xml_entities_or_broken_parts_is_refused(read, member, old, new):
+    source, changed = io.BytesIO(saved(workbook(data=[["a", "b"], [1, 2]]))), io.BytesIO()
+    with zipfile.ZipFile(source) as before, zipfile.ZipFile(changed, "w") as after:
+        for name in before.namelist():
+            after.writestr(name, before.read(name).replace(old, new if name == member else old))
     with pytest.raises(InputError, match="damaged"):
         read(changed.getvalue(), "t.xlsx")
+
+
+@pytest.mark.parametrize("word", [b"site", b"Lyon"])
+def test_a_parquet_file_with_broken_text_is_refused(read, word):
+    with pytest.raises(InputError, match="damaged"):
+        read(FRAME.to_parquet(compression=None).replace(word, b"\xff" * 4), "t.parquet")
+
+
+def test_a_last_row_of_totals_earns_a_note(read):
+    assert "begins with 'Total:'" in read(CLEAN + ",Total:,3\n,,\n").notes[0]
+    assert read(CLEAN).notes == ()
 
 
 def test_input_past_a_limit_is_refused(read, tmp_path, monkeypatch):
