@@ -1,11 +1,14 @@
 """Finds the files below a folder."""
 
 import os
+import re
 from pathlib import Path
 
 from ordinal_jax.errors import InputError
 
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "dicomdir")
+# What Python makes of a name's bytes in another encoding, as old zip files leave them. No CSV can hold it.
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def files_below(root: Path) -> list[Path]:
@@ -19,6 +22,8 @@ def files_below(root: Path) -> list[Path]:
             inner for inner in folders if _wanted(inner) and (folder / inner).resolve() not in above
         ]
         files += [folder / file for file in names if _wanted(file)]
+    if undecoded := next(filter(_UNDECODED.search, map(str, files)), None):
+        raise InputError(f"The path {os.fsencode(undecoded)!r} is not UTF-8. Rename the file or its folder.")
     return sorted(files, key=Path.as_posix)
 
 

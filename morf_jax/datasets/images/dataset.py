@@ -13,7 +13,7 @@ from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import finding
 from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
 from morf_jax.datasets.images.duplicates import group_duplicates, thumbnail_recipe
-from morf_jax.datasets.images.formats import is_image, read_picture
+from morf_jax.datasets.images.formats import FORMATS, is_image, read_picture
 from morf_jax.datasets.images.pixels import Recipe
 from morf_jax.datasets.images.stack import Stack, build_stack
 from morf_jax.datasets.limits import MAX_FILE_BYTES, check_limit
@@ -23,7 +23,7 @@ from ordinal_jax.dataset import Dataset
 from ordinal_jax.errors import InputError
 from ordinal_jax.storage import Model
 from ordinal_jax.tables.options import TableFileOptions
-from ordinal_jax.tables.reading import read_table
+from ordinal_jax.tables.reading import is_table, read_table
 
 
 def load(options: ImagesOptions) -> Dataset:
@@ -50,8 +50,8 @@ def _find(options: ImagesOptions) -> finding.Found:
                 "Use --group_pattern, and folders named train, val and test."
             )
         return finding.class_folders(path, options.classes)
-    if not path.exists() or is_image(path):
-        raise InputError(f"{path} is no folder and no manifest. Check --data.")
+    if not (path.exists() and is_table(path)):
+        raise InputError(f"{path} is no folder and no manifest, such as a .csv file. Check --data.")
     return finding.manifest(read_table(path, options), options)
 
 
@@ -100,15 +100,15 @@ def read(
 ) -> Dataset:
     """Reads one image, a folder of them or a manifest. Nothing of them stays in the cache."""
     source, classes = model.spec["source"], tuple(model.spec["source"]["classes"])
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give an image, a folder of images or a manifest.")
-    if path.suffix.lower() == ".npz":
-        raise InputError(f"{path} holds nodules, and the model was trained on images. Give it images.")
-    if path.is_dir() or is_image(path):
+    if path.is_dir() or (path.exists() and is_image(path)):
         catalogue, paths = finding.new_images(path, classes, labelled, is_sample)
+    elif path.exists() and is_table(path):
+        table = read_table(path, options)
+        catalogue, paths = finding.new_manifest(table, classes, labelled, source.get("group"))
     else:
-        catalogue, paths = finding.new_manifest(
-            read_table(path, options), classes, labelled, source.get("group")
+        raise InputError(
+            f"{path} {'is of another format' if path.exists() else 'does not exist'}. "
+            f"The model takes an image ({FORMATS}), a folder of images or a manifest."
         )
     if source.get("group_pattern"):
         catalogue = finding.groups_by_pattern(catalogue, source["group_pattern"], required=False)

@@ -12,7 +12,7 @@ from morf_jax.datasets.images.formats import FORMATS, is_image
 from morf_jax.datasets.listing import column_or, known_labels, listed_labels, listed_paths, passed_over
 from morf_jax.datasets.options import ImagesOptions
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.classes import encode_labels, encode_parts, fold_text
+from ordinal_jax.classes import encode_groups, encode_labels, encode_parts, fold_text
 from ordinal_jax.dataset import UNLABELLED
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.table import Table
@@ -109,13 +109,14 @@ def _listed(table: Table, labels: np.ndarray, classes: tuple[str, ...], group: s
     names, paths = listed_paths(table, _MANIFEST)
     if (folders := np.array([not path.is_file() for path in paths])).any():
         raise table.refusal(table.require("path", _MANIFEST), folders, "is no file. List each image.")
+    groups, notes = encode_groups(column_or(table, group, ""), np.array(names))
     catalogue = Catalogue(
         name=str(table.path),
         ids=np.array(names),
-        groups=column_or(table, group, names),
+        groups=groups,
         labels=labels,
         classes=classes,
-        notes=table.notes,
+        notes=table.notes + notes,
         left_out=passed_over(table),
     )
     return catalogue, paths
@@ -127,11 +128,12 @@ def groups_by_pattern(catalogue: Catalogue, pattern: str, required: bool) -> Cat
         compiled = re.compile(pattern)
     except re.error as error:
         raise InputError(f"--group_pattern={pattern} is no regular expression: {error}.") from error
-    groups = []
-    for name, group in zip(catalogue.ids.tolist(), catalogue.groups.tolist(), strict=True):
+    patients = []
+    for name in catalogue.ids.tolist():
         match = compiled.search(name if "/" in pattern else name.rpartition("/")[2])
         patient = match and match.group(min(compiled.groups, 1))
         if required and not patient:
             raise InputError(f"--group_pattern={pattern} finds no patient in {name}. Correct either.")
-        groups.append(patient or group)
-    return replace(catalogue, groups=np.array(groups))
+        patients.append(patient or "")
+    groups, notes = encode_groups(patients, catalogue.groups)
+    return replace(catalogue, groups=groups, notes=catalogue.notes + notes)

@@ -88,7 +88,7 @@ def _contour(path: Path, roi: ElementTree.Element) -> Contour:
     rows, columns = ([float(one.text or "") for one in roi.iter(f"{namespace}{axis}Coord")] for axis in "yx")
     check_limit(path, len(rows), _MAX_CONTOUR_POINTS, "points in one contour")
     return Contour(
-        pixels=np.array([rows, columns]).T,
+        pixels=np.asarray_chkfinite([rows, columns]).T,
         z=float(roi.findtext(f"{namespace}imageZposition", "")),
         inclusion=roi.findtext(f"{namespace}inclusion", "").strip().upper() != "FALSE",
         image_uid=roi.findtext(f"{namespace}imageSOP_UID", "").strip(),

@@ -10,6 +10,7 @@ from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CUBE, CentreOptions
 from morf_jax.datasets.scans.recognition import is_nifti
 from morf_jax.datasets.scans.scan import RAS_TO_LPS, Scan
+from ordinal_jax.classes import encode_groups
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.table import Table
 
@@ -36,7 +37,7 @@ def centre_crops(table: Table, crop: str, options: CentreOptions) -> Crops:
         "volume": volume,
         "z_valid": valid,
         "nodule_id": column_or(table, "id", places),
-        "patient_id": column_or(table, "group", names),
+        "patient_id": encode_groups(column_or(table, "group", ""), np.array(names))[0],
     }
     return Crops(arrays, "cube", crop, tuple(passed_over(table)))
 

@@ -23,12 +23,11 @@ from morf_jax.datasets.lidc.crops import (
 from morf_jax.datasets.lidc.unpacked import cached_crops
 from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
-from morf_jax.datasets.scans.recognition import is_nifti
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.dataset import UNLABELLED, Dataset, digest
 from ordinal_jax.errors import InputError
 from ordinal_jax.storage import Model
-from ordinal_jax.tables.reading import read_table
+from ordinal_jax.tables.reading import is_table, read_table
 from ordinal_jax.tables.table import Table
 
 CLASSES = ("benign", "unsure", "malignant")
@@ -69,10 +68,12 @@ def read(path: Path, model: Model, options: CentreOptions, labelled: bool) -> Da
 
 
 def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelled: bool) -> Dataset:
-    if is_nifti(path) or path.suffix.lower() == ".dcm":
-        raise InputError(f"{path} is a scan. {_NEW_SCAN}")
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a crops file (.npz) or a list of nodules (.csv).")
     if path.is_file() and path.suffix.lower() != ".npz":
         _check_kind(path, "cube", source)
+        if not is_table(path):
+            raise InputError(f"{path} is no crops file (.npz) and no list of nodules. {_NEW_SCAN}")
         return _listed_nodules(read_table(path, options), source, options, labelled)
     if path.is_dir():
         _check_kind(path, "cube", source)

@@ -33,7 +33,9 @@ def open_nifti(path: Path) -> Scan:
         raise InputError(f"{path} does not say where it lies in the patient. Save it with a qform or sform.")
     columns, rows, slices = image.shape
     affine = image.affine[:3] * RAS_TO_LPS[:, None] * scale
-    if slices < 2 or not abs(np.linalg.det(affine[:, :3])) > 0:
+    if not np.isfinite(affine).all():
+        raise DamagedFile(path, "has no usable position or spacing")
+    if slices < 2 or np.linalg.matrix_rank(affine[:, :3]) < 3:
         raise DamagedFile(path, "is flat, and no volume")
 
     def read(start: int, stop: int) -> np.ndarray:

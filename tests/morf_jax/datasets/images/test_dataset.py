@@ -1,5 +1,7 @@
 import gc
+import os
 import shutil
+import sys
 import tempfile
 
 import numpy as np
@@ -84,6 +86,20 @@ def test_a_manifest(folder):
     assert (dataset.labels.tolist(), dataset.parts.tolist()) == ([2, 0, 1], ["test", "train", "validation"])
     assert dataset.listings["left_out"].to_numpy().tolist() == [[NAMES[1], "it has no label"]]
     np.testing.assert_array_equal(dataset.take(ROWS[:3]), PIXELS[[3, 0, 2]])
+
+
+def test_a_patient_is_one_group_in_any_case_and_na_is_no_patient(folder):
+    dataset = load(manifest(folder, "path,label,group\n{0},None,P1\n{1},None,NA\n{2},mild,p1\n{3},mild,NA\n"))
+    assert dataset.groups.tolist() == ["P1", NAMES[1], "P1", NAMES[3]]
+    (folder / NAMES[2]).rename(folder / "mild/P1_b.png")
+    assert load(folder, group_pattern="^[^_]+").groups.tolist() == ["p1", "p2", "p1", "p007"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems store no such name")
+def test_a_name_in_a_legacy_encoding_is_refused_before_training(folder):
+    save(folder / "mild" / os.fsdecode("Müller.png".encode("cp1252")), PIXELS[0])
+    with pytest.raises(InputError, match=r"M\\xfcller\.png' is not UTF-8"):
+        load(folder)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +200,13 @@ def test_predict_names_a_damaged_image_and_evaluate_lists_it(folder, model_of):
     assert read(folder, model, labelled=True).listings["left_out"]["id"].tolist() == [NAMES[1]]
     with pytest.raises(InputError, match="no folder named None or mild or severe"):
         read(folder / "mild", model, labelled=True)
+
+
+@pytest.mark.parametrize("name", ["a.gif", "crops.npz"])
+def test_predict_does_not_take_another_format_for_a_manifest(folder, model_of, name):
+    Image.fromarray(PIXELS[0, ..., 0]).save(folder / name, "GIF")
+    with pytest.raises(InputError, match=f"{name} is of another format.*PNG"):
+        read(folder / name, model_of(load(folder)))
 
 
 def test_predict_leaves_no_pixels_behind(folder, model_of, tmp_path, monkeypatch):

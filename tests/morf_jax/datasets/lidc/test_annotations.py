@@ -82,6 +82,12 @@ def test_entities_are_never_expanded(tmp_path, entity):
         read_annotations(path)
 
 
+def test_a_point_that_is_no_number_is_refused(tmp_path, write):
+    path = write.xml(tmp_path / "a.xml", write.series(tmp_path, []), [(3, np.nan, 9, [0])])
+    with pytest.raises(InputError, match=r"a\.xml cannot be read"):
+        read_annotations(path)
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "a.xml").open("wb") as file:
         file.truncate(2**25 + 1)

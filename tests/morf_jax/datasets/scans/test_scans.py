@@ -112,7 +112,10 @@ def test_faulty_nifti_files_are_refused(tmp_path, write):
     header = nibabel.Nifti1Header()
     header.set_data_shape((2000, 2000, 2000))
     (tmp_path / "huge.nii").write_bytes(header.binaryblock + bytes(4))
+    content = write.nifti(tmp_path / "lost.nii").read_bytes()
+    (tmp_path / "lost.nii").write_bytes(content[:292] + np.float32("nan").tobytes() + content[296:])
     messages = {
+        "lost.nii": "has no usable position",
         "cut.nii.gz": "cannot be read",
         "nan.nii": "has NaN",
         "nowhere.nii": "does not say where",
