@@ -1,9 +1,11 @@
-"""Random changes to a batch of images, on the device."""
+"""Changes to a batch of images, on the device: random ones in training, and every view at prediction."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 SHIFT = 1 / 16
 """The largest shift, as a share of the side."""
@@ -23,11 +25,42 @@ def augment(
     return jax.vmap(lambda key, image: _augment_one(key, image, kinds))(keys, images)
 
 
+def mean_over_views(
+    function: Callable[[jax.Array], jax.Array], images: jax.Array, kinds: Collection[str]
+) -> jax.Array:
+    """The mean of `function` over every view that the mirrors and turns in `kinds` can give of a batch."""
+    rotate, mirror, flip = (kind in kinds for kind in ("rotate", "mirror", "flip"))
+    # Among the turns, a flip is a mirror and a half turn.
+    varied = (mirror, flip and not (rotate and mirror), rotate, rotate)
+    if not any(varied):
+        return function(images)
+
+    def of_view(coins: jax.Array) -> jax.Array:
+        return function(images[:, *_turned(images.shape[1:3], kinds, *coins)])
+
+    views = np.array(list(np.ndindex(*(1 + varies for varies in varied))), bool)
+    return jax.lax.map(of_view, views).mean(0)
+
+
 def _augment_one(key: jax.Array, image: jax.Array, kinds: Collection[str]) -> jax.Array:
     draw_key, noise_key = jax.random.split(key)
     draws = jax.random.uniform(draw_key, (7,))
-    mirror, flip, reverse, quarter_turn, half_turn = draws[:5] < 0.5
     height, width, _ = image.shape
+    rows, columns = _turned((height, width), kinds, *draws[:4] < 0.5)
+    if "shift" in kinds:
+        rows, columns = _shifted(rows, height, draws[4]), _shifted(columns, width, draws[5])
+    image = image[rows, columns]
+    if "reverse" in kinds:
+        image = jnp.where(draws[6] < 0.5, image[..., ::-1], image)
+    if "noise" in kinds:
+        image += NOISE * jax.random.normal(noise_key, image.shape, image.dtype)
+    return image
+
+
+def _turned(shape: tuple[int, ...], kinds: Collection[str], *coins: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """The row and the column that each pixel comes from."""
+    height, width = shape
+    mirror, flip, quarter_turn, half_turn = coins
     rows, columns = jnp.indices((height, width))
     if "rotate" in kinds:
         rows, columns = (
@@ -42,14 +75,7 @@ def _augment_one(key: jax.Array, image: jax.Array, kinds: Collection[str]) -> ja
         columns = jnp.where(mirror, width - 1 - columns, columns)
     if "flip" in kinds:
         rows = jnp.where(flip, height - 1 - rows, rows)
-    if "shift" in kinds:
-        rows, columns = _shifted(rows, height, draws[5]), _shifted(columns, width, draws[6])
-    image = image[rows, columns]
-    if "reverse" in kinds:
-        image = jnp.where(reverse, image[..., ::-1], image)
-    if "noise" in kinds:
-        image += NOISE * jax.random.normal(noise_key, image.shape, image.dtype)
-    return image
+    return rows, columns
 
 
 def _shifted(indices: jax.Array, length: int, draw: jax.Array) -> jax.Array:

@@ -51,6 +51,9 @@ class ImageOptions(LoopOptions):
         "and reverse is the channels' order. Leave it empty for none.",
         choices=AUGMENTATIONS,
     )
+    average_views: bool = option(
+        True, "Predict from the mean over all the mirrors, flips and turns that --augment names."
+    )
     repeats: int = option(1, "Copies of the training rows in one epoch.", minimum=1)
     class_weights: str = option(
         "none", "balanced gives every class the same total weight in the loss.", choices=("none", "balanced")
@@ -119,6 +122,7 @@ _PAPER = {
     "learning_rate": 1e-3,
     "schedule": "step",
     "augment": (),
+    "average_views": False,
     "keep": "last",
 }
 

@@ -14,11 +14,14 @@ Result = TypeVar("Result")
 
 _BATCH_VALUES = 2**20
 _BATCH_ROWS = 4096
+_FEW_ROWS = 32
 
 
 def rows_per_batch(dataset: Dataset) -> int:
+    """At most a 32nd of a large dataset, so that padding adds little to its validation rows."""
     values = sum(leaf.size for leaf in jax.tree.leaves(dataset.take(np.zeros(1, int))))
-    return int(np.clip(_BATCH_VALUES // max(values, 1), 1, min(_BATCH_ROWS, len(dataset))))
+    most = min(len(dataset), max(_FEW_ROWS, len(dataset) // 32), _BATCH_ROWS)
+    return int(np.clip(_BATCH_VALUES // max(values, 1), 1, most))
 
 
 def apply_to_rows(

@@ -48,7 +48,7 @@ def start(
     return figure, figure.subplots(rows, columns, **options)
 
 
-def legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+def legend(axes: Axes | Figure, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
     """Names are set afterwards, because matplotlib would hide one that starts with an underscore."""
     for text, name in zip(
         axes.legend(handles, ["."] * len(names), **options).get_texts(), names, strict=True

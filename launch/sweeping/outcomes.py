@@ -17,9 +17,11 @@ from launch.sweeping import folder
 from launch.sweeping.plan import Plan, Run, Variant
 from ordinal_jax.dataset import Dataset, digest
 from ordinal_jax.options import DatasetOptions
+from ordinal_jax.protocols import apply_protocol
+from ordinal_jax.splits import Split
 
-HIGHER_IS_BETTER = {"accuracy", "strict_accuracy", "qwk", "precision", "recall", "f1"}
-LOWER_IS_BETTER = {"mae", "amae", "rps", "log_loss"}
+_HIGHER_IS_BETTER = ("accuracy", "qwk")
+_NO_ROWS = Split(*[np.empty(0, int)] * len(Split._fields))
 
 
 class Data(NamedTuple):
@@ -32,12 +34,13 @@ class Data(NamedTuple):
 
 @dataclass(frozen=True)
 class Finished:
-    """A finished run. `history` is empty for a method without epochs."""
+    """A finished run. `history` is empty for a method without epochs; `caveats` are about its intervals."""
 
     run: Run
     folder: Path
     metrics: dict[str, Any]
     history: pd.DataFrame
+    caveats: tuple[str, ...]
 
     def figure(self, *path: str) -> float:
         """A figure of `metrics.json`, such as `("test", "accuracy")`; NaN if it has none."""
@@ -53,6 +56,7 @@ class Outcome:
 
     Attributes:
         label: the method, and the values of the flags that vary.
+        dataset: as the setting's protocol labels it.
         question: equal for settings that are scored on the same labels of the same rows, and so compare.
         complete: whether all its runs are finished.
         rank: from 1, within its question; None unless it is complete and has validation rows.
@@ -83,9 +87,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Attributes:
-    outcomes: question by question; within one the ranked first, and the others as planned.
-    unfinished: for each such run's name, why it failed, or None if it has yet to end.
+    """A sweep as it stands.
+
+    Attributes:
+        outcomes: question by question; within one the ranked first, and the others as planned.
+        unfinished: for each such run's name, why it failed, or None if it has yet to end.
     """
 
     plan: Plan
@@ -122,9 +128,10 @@ def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sw
             label = " ".join(
                 [variant.method, *(f"{flag}={value}" for flag, value in variant.values if flag in distinct)]
             )
+            dataset, _ = apply_protocol(loaded.dataset, _NO_ROWS, settings.split.protocol)
             question = questions[settings.dataset_options] + settings.split.protocol
             outcomes.setdefault(question, []).append(
-                Outcome(variant, label, loaded.dataset, question, tuple(finished), len(finished) == len(runs))
+                Outcome(variant, label, dataset, question, tuple(finished), len(finished) == len(runs))
             )
     ranked = (outcome for rivals in outcomes.values() for outcome in _ranked(rivals, plan.options.rank_by))
     return Sweep(plan, tuple(ranked), unfinished)
@@ -132,12 +139,14 @@ def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sw
 
 def _read(run: Run, path: Path) -> Finished:
     history = pd.read_csv(path / "history.csv") if (path / "history.csv").exists() else pd.DataFrame()
-    return Finished(run, path, json.loads((path / "metrics.json").read_bytes()), history)
+    model = path / "model" / "model.json"  # it may have been deleted to free the disk
+    caveats = json.loads(model.read_bytes())["uncertainty"].get("caveats", ()) if model.exists() else ()
+    return Finished(run, path, json.loads((path / "metrics.json").read_bytes()), history, tuple(caveats))
 
 
 def _ranked(rivals: list[Outcome], figure: str) -> list[Outcome]:
     """Test rows never order anything, and a mean over fewer folds than the others' is no rival."""
-    sign = -1 if figure in HIGHER_IS_BETTER else 1
+    sign = -1 if figure in _HIGHER_IS_BETTER else 1
     scores = {
         outcome: sign * outcome.spread("validation", figure)[0]
         for outcome in rivals

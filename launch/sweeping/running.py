@@ -11,7 +11,7 @@ import jax
 
 from launch import pipeline, run_folder
 from launch.command import EXPECTED_FAILURES, explain
-from launch.sweeping import folder, summary
+from launch.sweeping import comparisons, folder, summary
 from launch.sweeping.outcomes import Data, gather
 from launch.sweeping.plan import Plan, Run
 from ordinal_jax.errors import InputError, TrainingError
@@ -93,7 +93,12 @@ def _train(
 
 
 def _sum_up(plan: Plan, data: dict[DatasetOptions, Data], workdir: Path) -> None:
+    from launch.report.sweep_report import write_sweep_report  # matplotlib would delay the first run
+
     sweep = gather(plan, data, workdir)
     write_csv(workdir / "runs.csv", summary.runs(sweep))
     write_csv(workdir / "summary.csv", summary.settings(sweep))
+    panels = comparisons.make_panels(sweep.outcomes)
+    write_csv(workdir / "comparisons.csv", comparisons.pairs(panels))
+    write_sweep_report(workdir, sweep, panels)
     print("", summary.as_text(sweep), f"Report: {workdir / run_folder.REPORT}", sep="\n")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from morf_jax.augment import augment
+from morf_jax.augment import augment, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
@@ -30,8 +30,9 @@ def network_outputs(spec: dict[str, Any], arrays: dict[str, Any], images: jax.Ar
     """The stored network's outputs for images as a dataset gives them."""
     network = Network(spec["backbone"], spec["num_outputs"])
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
+    images = _standardised(spec, _in_range(spec["range"], images))
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        return jnp.asarray(network.apply(variables, _standardised(spec, _in_range(spec["range"], images))))
+        return mean_over_views(lambda view: jnp.asarray(network.apply(variables, view)), images, spec["views"])
 
 
 def _in_range(limits: list[float], images: Any) -> Any:
@@ -91,8 +92,9 @@ class Recipe:
         self, learner: Learner, state: Any, apply: Callable[..., Outputs], workdir: Path | None, **spec: Any
     ) -> tuple[Model, Diagnostics]:
         """Trains, and returns the model with whole kernels. `spec` is the method's own part of the spec."""
-        spec = self._spec | spec
-        validate = make_validate(lambda *args: apply(spec, *args), self._dataset, self._split.validation)
+        one_view = self._spec | spec | {"views": []}  # enough to compare epochs
+        spec = one_view | {"views": list(self._options.augment) if self._options.average_views else []}
+        validate = make_validate(lambda *args: apply(one_view, *args), self._dataset, self._split.validation)
         trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)
         params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
         note = f"The model is that of epoch {trained.epoch} of {len(trained.history)}."

@@ -2,12 +2,13 @@ import jax
 import numpy as np
 import pytest
 
-from morf_jax.augment import NOISE, augment
+from morf_jax.augment import NOISE, augment, mean_over_views
 from morf_jax.options import AUGMENTATIONS
 
 KEY = jax.random.key(0)
 IMAGE = np.random.default_rng(0).random((6, 6, 2), np.float32)
 COPIES = np.stack([IMAGE] * 100)
+EVERY_TURN = [np.rot90(image, turns) for image in (IMAGE, IMAGE[::-1]) for turns in range(4)]
 EDGED = np.pad(IMAGE, [(1, 1), (1, 1), (0, 0)], "edge")
 
 
@@ -25,6 +26,20 @@ EDGED = np.pad(IMAGE, [(1, 1), (1, 1), (0, 0)], "edge")
 def test_each_kind_gives_all_its_views_and_no_other(kinds, views):
     found = np.asarray(jax.jit(augment, static_argnums=2)(KEY, COPIES, kinds))
     assert {image.tobytes() for image in found} == {view.tobytes() for view in views}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "views"),
+    [
+        (("shift", "noise"), [IMAGE]),
+        (("mirror", "flip"), [IMAGE, IMAGE[::-1], IMAGE[:, ::-1], IMAGE[::-1, ::-1]]),
+        (("flip", "rotate"), EVERY_TURN),
+        (("mirror", "flip", "rotate"), EVERY_TURN),
+    ],
+)
+def test_the_mean_counts_each_view_once(kinds, views):
+    found = jax.jit(lambda images: mean_over_views(jax.numpy.square, images, kinds))(COPIES[:1])
+    np.testing.assert_allclose(found[0], np.square(views).mean(0), atol=1e-6)
 
 
 def test_noise_has_its_stated_size():
