@@ -37,7 +37,10 @@ class SettingOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class FeatureOptions(MethodOptions):
     knots: int = option(
-        0, "Cut each numeric column at this many quantiles, with a slope for each stretch.", minimum=0, maximum=49
+        0,
+        "Cut each numeric column at this many quantiles, with a slope for each stretch.",
+        minimum=0,
+        maximum=49,
     )
 
 

@@ -57,7 +57,9 @@ def _describe(sources: pd.DataFrame, arrays: Mapping[str, np.ndarray]) -> pd.Dat
     # Undoing the scaling in float32 leaves noise in the seventh digit of a column's spread.
     digits = 4 - np.floor(np.log10(sources["scale"])).astype(int)
     for name in ("start", "end"):
-        own[name] = pd.Series([round(value, n) + 0.0 for value, n in zip(own[name], digits, strict=True)]).where(cut)
+        own[name] = pd.Series(
+            [round(value, n) + 0.0 for value, n in zip(own[name], digits, strict=True)]
+        ).where(cut)
     spans = [f" from {start:.10g} to {end:.10g}" for start, end in zip(own["start"], own["end"], strict=True)]
     names = sources["feature"] + np.where(cut, spans, "")
     return sources.assign(feature=names, scale=sources["scale"] * arrays["scale"], **own)

@@ -32,7 +32,9 @@ def test_a_command_is_accepted(module, arguments, monkeypatch):
     given = flags.parse(words, importlib.import_module(f"launch.{module}").main.groups)
     assert given or not words
     if module == "train":
-        own = flags.field_names(*(cls for group in settings.GROUPS.values() for cls in group), settings.Choice)
+        own = flags.field_names(
+            *(cls for group in settings.GROUPS.values() for cls in group), settings.Choice
+        )
         settings.resolve({name: value for name, value in given.items() if name in own})
 
 

@@ -25,7 +25,9 @@ def scatter(rivals: Sequence[Outcome], part: str) -> Plot:
     for axes, name in zip(pair, FIGURES, strict=True):
         for place, outcome in enumerate(shown):
             values = outcome.values(part, name)
-            axes.plot(values, np.full(len(values), place), "o", color=plots.COLOURS[0], alpha=0.45, ms=5, mew=0)
+            axes.plot(
+                values, np.full(len(values), place), "o", color=plots.COLOURS[0], alpha=0.45, ms=5, mew=0
+            )
             axes.plot(outcome.spread(part, name)[0], place, "|", color="black", ms=13, mew=1.6)
         axes.set_xlabel(f"{part} {NAMES[name]}")
     return plots.finish(figure, "A dot for each run, and a bar for the mean." + _first(shown, rivals))
@@ -52,7 +54,9 @@ def along(rivals: Sequence[Outcome], part: str, flag: str) -> Plot | None:
     for outcome in rivals:
         values = dict(outcome.variant.values)
         if flag in values:
-            curves.setdefault(outcome.label.replace(f" {flag}={values[flag]}", "", 1), {})[values[flag]] = outcome
+            curves.setdefault(outcome.label.replace(f" {flag}={values[flag]}", "", 1), {})[values[flag]] = (
+                outcome
+            )
     names = [name for name, curve in curves.items() if len(curve) > 1]
     if not (shown := names[:_MOST_LINES]):
         return None
@@ -84,7 +88,9 @@ def learning(rivals: Sequence[Outcome]) -> Plot | None:
         axes.set(xlabel="epoch", ylabel=f"validation {NAMES[name]}")
     labels = [outcome.label for outcome in shown]
     plots.legend(pair[1], pair[1].lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
-    return plots.finish(figure, "The mean over runs, up to the epoch that all reached." + _first(shown, watched))
+    return plots.finish(
+        figure, "The mean over runs, up to the epoch that all reached." + _first(shown, watched)
+    )
 
 
 def _row_for_each(labels: Sequence[str]) -> tuple[Any, Sequence[Axes]]:

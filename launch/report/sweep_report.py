@@ -53,7 +53,11 @@ def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Itera
     )
     yield Section(
         "Scores",
-        [f"{order} {LEGEND}", sweep_tables.scores(rivals, part, options.rank_by), sweep_plots.scatter(rivals, part)],
+        [
+            f"{order} {LEGEND}",
+            sweep_tables.scores(rivals, part, options.rank_by),
+            sweep_plots.scatter(rivals, part),
+        ],
     )
     first_method = sweep.plan.runs[0].settings.method
     yield Section("Differences", [item for panel in panels for item in _differences(panel, first_method)])
@@ -67,8 +71,12 @@ def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Itera
     yield Section("Classes", classes)
     if any(len(outcome.dataset.task_names) > 1 for outcome in rivals):
         yield Section("Tasks", [sweep_tables.by_task(rivals, part, figure) for figure in FIGURES])
-    yield Section("The grid", [plot for flag in sweep.plan.varied if (plot := sweep_plots.along(rivals, part, flag))])
-    yield Section("Samples", [item for panel in panels for item in sweep_samples.side_by_side(panel, options.samples)])
+    yield Section(
+        "The grid", [plot for flag in sweep.plan.varied if (plot := sweep_plots.along(rivals, part, flag))]
+    )
+    yield Section(
+        "Samples", [item for panel in panels for item in sweep_samples.side_by_side(panel, options.samples)]
+    )
     if curves := sweep_plots.learning(rivals):
         yield Section("Training", [curves])
 
@@ -117,7 +125,9 @@ def _notes(sweep: Sweep) -> Iterator[str]:
 def _in_common(rivals: list[Outcome], everyone: list[Outcome]) -> str:
     """The values of the grid that set these settings apart from the others."""
     own, general = (set.intersection(*(set(o.variant.values) for o in some)) for some in (rivals, everyone))
-    return ", " + " ".join(f"{flag}={value}" for flag, value in sorted(own - general)) if own - general else ""
+    return (
+        ", " + " ".join(f"{flag}={value}" for flag, value in sorted(own - general)) if own - general else ""
+    )
 
 
 def _write_tables(folder: Path, sections: list[Section]) -> list[Section]:

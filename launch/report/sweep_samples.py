@@ -57,7 +57,9 @@ def _plot(panel: Panel, rows: Sequence[int]) -> Plot:
         right.set(xticks=[], ylim=(-0.25, top + 0.25))
     for axes in places[len(rows) :].flat:
         axes.set_axis_off()
-    plots.legend(figure, bars.patches, [outcome.label for outcome in shown], loc="outside upper left", ncols=4)
+    plots.legend(
+        figure, bars.patches, [outcome.label for outcome in shown], loc="outside upper left", ncols=4
+    )
     caption = (
         "A bar is a setting's expected class, and the dashed line the truth. A forest's whisker is the root "
         "of its tree variance."
@@ -79,4 +81,6 @@ def _table(panel: Panel, rows: Sequence[int]) -> Table:
         for row in rows
         for outcome, pooled in panel.pooled.items()
     ]
-    return Table(pd.DataFrame(lines), "The same in figures, with classes counted from 0", folded=True, name="samples")
+    return Table(
+        pd.DataFrame(lines), "The same in figures, with classes counted from 0", folded=True, name="samples"
+    )

@@ -126,7 +126,11 @@ def _coefficient_table(table: pd.DataFrame) -> Table:
             " Over the bootstrap refits, selected is the share that kept the feature, and lower and upper "
             "are the 2.5th and 97.5th percentiles. They show stability, and are no confidence interval."
         )
-    return Table(table.drop(columns=["column", "level", "centre", "start", "end"], errors="ignore"), caption, folded=True)
+    return Table(
+        table.drop(columns=["column", "level", "centre", "start", "end"], errors="ignore"),
+        caption,
+        folded=True,
+    )
 
 
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (penalty, tuning, coefficients, thresholds)

@@ -74,7 +74,9 @@ def make_panels(outcomes: Sequence[Outcome]) -> list[Panel]:
             frames = [_by_row(run, outcome.dataset) for run in outcome.runs if "test" in run.metrics]
             pooled = pd.concat(frames).groupby(level=0).mean()
             rows = pooled.index.to_numpy()
-            panels.setdefault(digest(outcome.question, rows, outcome.dataset.groups[rows]), {})[outcome] = pooled
+            panels.setdefault(digest(outcome.question, rows, outcome.dataset.groups[rows]), {})[outcome] = (
+                pooled
+            )
     return [Panel(pooled) for pooled in panels.values()]
 
 
@@ -83,7 +85,10 @@ def _by_row(run: Finished, dataset: Dataset) -> pd.DataFrame:
     rows = np.flatnonzero(pd.read_csv(run.folder / "split.csv", usecols=["part"])["part"] == "test")
     text = dict.fromkeys(("id", "group", "task", "label", "prediction", "lower", "upper", "warning"), str)
     frame = pd.read_csv(run.folder / "predictions.csv", dtype=text, na_filter=False)
-    labels, predicted = dataset.labels[rows], pd.Index(dataset.classes).get_indexer(unescape(frame["prediction"]))
+    labels, predicted = (
+        dataset.labels[rows],
+        pd.Index(dataset.classes).get_indexer(unescape(frame["prediction"])),
+    )
     probabilities = frame[[f"p_{name}" for name in dataset.classes]].to_numpy()
     columns = {
         "accuracy": predicted == labels,

@@ -32,7 +32,9 @@ def network_outputs(spec: dict[str, Any], arrays: dict[str, Any], images: jax.Ar
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
     images = _standardised(spec, _in_range(spec["range"], images))
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        return mean_over_views(lambda view: jnp.asarray(network.apply(variables, view)), images, spec["views"])
+        return mean_over_views(
+            lambda view: jnp.asarray(network.apply(variables, view)), images, spec["views"]
+        )
 
 
 def _in_range(limits: list[float], images: Any) -> Any:

@@ -77,7 +77,14 @@ def test_the_coefficients_find_the_bend_and_name_the_reference(weighted):
 
 def test_the_report_shows_what_was_found_and_how_to_read_it(weighted):
     page = (weighted / "report.html").read_text()
-    for words in ("The choice of λ", "Thresholds", "joint over tasks", "shrunk", "smoker=yes", "35 to &lt;65"):
+    for words in (
+        "The choice of λ",
+        "Thresholds",
+        "joint over tasks",
+        "shrunk",
+        "smoker=yes",
+        "35 to &lt;65",
+    ):
         assert words in page
     assert len(metrics(weighted)["per_task"]) == 3
 
@@ -105,7 +112,9 @@ def test_dmtor_on_a_users_table_predicts_new_rows_as_it_did_its_test_rows(traine
     assert "task age 35 to <65" in capsys.readouterr().out
     assert metrics(run)["accuracy"] > 0.7
     clinic.drop(columns="stage").to_csv(tmp_path / "new.csv", index=False)
-    assert predict.main([f"--model={run}", f"--input={tmp_path}/new.csv", f"--output={tmp_path}/out.csv"]) == 0
+    assert (
+        predict.main([f"--model={run}", f"--input={tmp_path}/new.csv", f"--output={tmp_path}/out.csv"]) == 0
+    )
     tested = read(run / "predictions.csv").set_index("id").filter(regex="^p_")
     again = read(tmp_path / "out.csv").set_index("id").loc[tested.index, tested.columns]
     np.testing.assert_allclose(again, tested, atol=1e-5)
