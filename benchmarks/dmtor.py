@@ -105,9 +105,7 @@ def main() -> None:
     history = train_dmtor(network, rows, None, dataclasses.replace(OPTIONS, epochs=4)).history
     ours = history["train_seconds"][1:].median()  # the first epoch compiles
     theirs = min(np.median([peer.epoch_seconds(n) for _ in range(3)]) for n in {1, torch.get_num_threads()})
-    print(
-        f"{len(rows):,} rows × {rows.features.shape[1]} features, {rows.num_tasks} tasks, batch {OPTIONS.batch_size}"
-    )
+    print(f"{len(rows):,} rows × {rows.features.shape[1]} features, batches of {OPTIONS.batch_size}")
     print(f"an epoch: ours {ours:.2f} s, PyTorch {theirs:.2f} s: {theirs / ours:.1f} times as fast")
 
 

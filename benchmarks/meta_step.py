@@ -117,15 +117,8 @@ def median_seconds(runs: dict[str, Callable[[], Any]], rounds: int = 5, repeats:
 def peak_flops() -> float:
     """The faster of the two libraries on one large matrix product."""
     ours, peer, product = jax.numpy.ones((2048, 2048)), torch.ones(2048, 2048), jax.jit(lambda a: a @ a)
-    return (
-        2
-        * 2048**3
-        / min(
-            median_seconds(
-                {"ours": lambda: product(ours).block_until_ready(), "peer": lambda: peer @ peer}, 2
-            ).values()
-        )
-    )
+    runs = {"ours": lambda: product(ours).block_until_ready(), "peer": lambda: peer @ peer}
+    return 2 * 2048**3 / min(median_seconds(runs, rounds=2).values())
 
 
 def compare(case: str, peak: float) -> None:
@@ -144,9 +137,10 @@ def compare(case: str, peak: float) -> None:
 
     seconds = median_seconds({"ours": run, **runs})
     mine, best = seconds.pop("ours"), min(seconds, key=seconds.get)
+    share = step.cost_analysis()["flops"] / mine / peak
     print(
-        f"{case}: ours {1e3 * mine:.0f} ms, PyTorch {1e3 * seconds[best]:.0f} ms ({best}): {seconds[best] / mine:.2f}x; "
-        f"{step.cost_analysis()['flops'] / mine / peak:.0%} of peak; they agree to {difference:.0e}",
+        f"{case}: ours {1e3 * mine:.0f} ms, PyTorch {1e3 * seconds[best]:.0f} ms ({best}): "
+        f"{seconds[best] / mine:.2f}x; {share:.0%} of peak; they agree to {difference:.0e}",
         flush=True,
     )
 
@@ -155,8 +149,6 @@ if __name__ == "__main__":
     keep_freed_memory()  # for both libraries
     torch.set_flush_denormal(True)  # as XLA does
     peak = peak_flops()
-    print(
-        f"jax {jax.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads, peak {peak / 1e9:.0f} GFLOP/s"
-    )
+    print(f"jax {jax.__version__}, torch {torch.__version__}, peak {peak / 1e9:.0f} GFLOP/s")
     for case in sys.argv[1:] or CASES:
         compare(case, peak)

@@ -17,10 +17,10 @@ NAMES = {
     "tree_variance": "tree variance",
 }
 LEGEND = (
-    "MAE is the mean absolute error in grades and RPS the ranked probability score; lower is better for both. "
-    "Kappa is weighted quadratically."
+    "MAE is the mean absolute error in grades and RPS the ranked probability score; lower is better for "
+    "both. Kappa is weighted quadratically."
 )
 END_GRADES = (
-    "On the rows of the two end grades, the likelier of the two is chosen; strict accuracy keeps the method's "
-    "own prediction, and so counts the middle grade as wrong."
+    "On the rows of the two end grades, the likelier of the two is chosen; strict accuracy keeps the "
+    "method's own prediction, and so counts the middle grade as wrong."
 )

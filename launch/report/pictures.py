@@ -51,7 +51,7 @@ def data_url(picture: np.ndarray) -> str:
 
 
 def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """`|gradient × (input - image mean)|` of the expected class, summed over channels: `(rows, height, width)`.
+    """`|gradient × (input - mean)|` of the expected class, summed over channels: `(rows, height, width)`.
 
     The mean is each channel's own, so a plane that is all padding adds nothing.
     """

@@ -36,7 +36,8 @@ def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> 
 
     runs = sweep.plan.runs
     methods = list(dict.fromkeys(run.settings.method for run in runs))
-    title = f"{', '.join(methods) if len(methods) <= 5 else f'{len(methods)} methods'} on {runs[0].settings.dataset}"
+    named = ", ".join(methods) if len(methods) <= 5 else f"{len(methods)} methods"
+    title = f"{named} on {runs[0].settings.dataset}"
     headline = {"runs finished": f"{len(runs) - len(sweep.unfinished)} of {len(runs)}"}
     if len(questions) == 1 and (best := scored[0]).rank:
         headline["first on validation"] = best.label
@@ -47,7 +48,7 @@ def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> 
 def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Iterator[Section]:
     part, options = sweep.part, sweep.plan.options
     order = (
-        f"Settings are ranked by their {NAMES[options.rank_by]} on the validation rows, never by the test rows."
+        f"Settings are ranked by their {NAMES[options.rank_by]} on validation rows, never on test rows."
         if rivals[0].rank
         else "No setting has validation rows in all its runs, so none is ranked."
     )
@@ -83,9 +84,10 @@ def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Itera
 
 def _differences(panel: Panel, first_method: str) -> list[Item]:
     items: list[Item] = [
-        f"The intervals come from {RESAMPLES:,} resamples of the {panel.group_count:,} groups (patients) behind "
-        f"{len(panel.rows):,} test rows, the same for every setting. They show the luck of the test rows, not that "
-        "of training, and are not widened for the number of comparisons. comparisons.csv has the other pairs.",
+        f"The intervals come from {RESAMPLES:,} resamples of the {panel.group_count:,} groups (patients) "
+        f"behind {len(panel.rows):,} test rows, the same for every setting. They show the luck of the test "
+        "rows, not that of training, and are not widened for the number of comparisons. comparisons.csv has "
+        "the other pairs.",
         sweep_tables.intervals(panel),
     ]
     if len(panel.pooled) > 1:
@@ -106,8 +108,8 @@ def _notes(sweep: Sweep) -> Iterator[str]:
     if sweep.unfinished:
         failed = sum(reason is not None for reason in sweep.unfinished.values())
         yield (
-            f"Of {len(sweep.plan.runs)} runs, {failed} failed and {len(sweep.unfinished) - failed} have yet to end. "
-            "A setting that lacks a run is neither ranked nor compared."
+            f"Of {len(sweep.plan.runs)} runs, {failed} failed and {len(sweep.unfinished) - failed} have yet "
+            "to end. A setting that lacks a run is neither ranked nor compared."
         )
     if sweep.outcomes and sweep.part != "test":
         yield "No test rows were scored, so nothing here is a fair estimate for new data."
@@ -118,7 +120,8 @@ def _notes(sweep: Sweep) -> Iterator[str]:
     for outcome in sweep.outcomes:
         if short := next((run for run in outcome.runs if run.caveats), None):
             count = sum(bool(run.caveats) for other in sweep.outcomes for run in other.runs)
-            yield f"Runs with too few calibration rows: {count}. In {short.run.name}: {' '.join(short.caveats)}"
+            why = " ".join(short.caveats)
+            yield f"Runs with too few calibration rows: {count}. In {short.run.name}: {why}"
             break
 
 

@@ -69,7 +69,7 @@ def _is_table(sheet: Any) -> bool:
 
 
 def _rows(sheet: Any, mark: str) -> Iterator[Row]:
-    """A cell that is merged downwards, such as a patient's beside their visits, stands in each of its rows."""
+    """A cell merged downwards, such as a patient's beside their visits, stands in each of its rows."""
     merged = _merged_cells(sheet)
     carried: dict[int, tuple[int, str]] = {}
     for line, cells in enumerate(sheet.iter_rows(), start=1):

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from launch import train
@@ -45,6 +46,21 @@ def morf_run(morf_flags, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("runs") / "morf"
     assert train.main([*morf_flags, f"--workdir={workdir}"]) == 0
     return workdir
+
+
+@pytest.fixture(scope="session")
+def table_flags(tmp_path_factory):
+    """A made-up table, two rows to a patient, whose grades a page, a plot or LaTeX could take for markup."""
+    random, path = np.random.default_rng(0), tmp_path_factory.mktemp("data") / "table.csv"
+    frame = pd.DataFrame(random.normal(size=(300, 2)), columns=["_dose", "<i>"])
+    grades = np.digitize(3 * frame["_dose"] + random.logistic(size=300), [-1.5, 1.5])
+    frame.assign(
+        patient=np.arange(300) // 2,
+        site=np.resize(["a&b", "$y$"], 300),
+        grade=np.array(["<b>", "$x$", "50%"])[grades],
+    ).to_csv(path, index=False)
+    roles = ["--label=grade", "--classes=<b>,$x$,50%", "--task=site", "--group=patient"]
+    return ["--dataset=table", f"--data={path}", *roles]
 
 
 @pytest.fixture

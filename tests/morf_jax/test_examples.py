@@ -6,4 +6,4 @@ import pytest
 
 @pytest.mark.parametrize("name", ["linen_under_our_step", "nnx_with_our_parts"])
 def test_an_example_learns_the_rings(name):
-    assert runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["accuracy"] > 0.9
+    assert runpy.run_path(str(Path(__file__).parents[2] / "docs/examples" / f"{name}.py"))["accuracy"] > 0.9

@@ -75,7 +75,7 @@ def our_mae(method, dataset, split):
 
 def mords_mae(setting, dataset, split):
     """mord chooses nothing, so it is fitted on the validation rows as well."""
-    encoding, error = fit_encoding(dataset, split, setting), 0
+    encoding, error = fit_encoding(dataset, split, setting=setting), 0
     training, test = encoding.rows(np.r_[split.train, split.validation]), encoding.rows(split.test)
     for task in range(training.num_tasks):
         own, scored = training[training.tasks == task], test[test.tasks == task]

@@ -33,6 +33,8 @@ _LAYOUT: dict[str, tuple[type, tuple[int, ...]]] = {
     "diameter_mm": (np.float32, ()),
     "slice_spacing_mm": (np.float32, ()),
 }
+FORMAT_VERSION = 1
+
 _FORMAT = "a crops file (.npz): it is cut short, or of another format"
 _REMEDY = "Write the file again with launch.prepare, or see docs/image-datasets.md for its format."
 
@@ -134,12 +136,14 @@ def from_arrays(stored: Mapping[str, np.ndarray]) -> Crops:
 
 def write_crops(path: Path, crops: Crops) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **to_arrays(crops))
+        np.savez_compressed(file, format_version=FORMAT_VERSION, **to_arrays(crops))
 
 
 def read_crops(path: Path) -> Crops:
     """Reads and checks a crops file. Only `volume` and `nodule_id` must be there."""
     stored = _read_arrays(path)
+    if (version := str(stored.get("format_version", FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise InputError(f"{path} has format {version}, from a newer morf-jax. Upgrade it.")
     require_arrays(path, stored, "volume", "nodule_id")
     _check_layout(path, stored)
     stored |= {

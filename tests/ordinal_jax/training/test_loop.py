@@ -71,5 +71,5 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / CHECKPOINT).write_bytes(b"half a file")
-    with pytest.raises(InputError, match="Cannot resume from .*checkpoint"):
+    with pytest.raises(InputError, match=r"Cannot resume from .*checkpoint"):
         train(COUNTER, START, batches(), LoopOptions(epochs=1), tmp_path)

@@ -1,0 +1,94 @@
+"""Both reports in headless Chromium, offline, with classes that look like markup."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from launch import sweep
+
+pytestmark = pytest.mark.slow
+CLASSES = ["<b>", "$x$", "50%"]
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("images")
+    lines = ["path,label"]
+    for number in range(150):
+        pixels = random.normal(100 + random.normal(10 * (number % 3), 8), 20, (16, 16))
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
+        lines.append(f"{number}.png,{CLASSES[number % 3]}")
+    (folder / "list.csv").write_text("\n".join(lines))
+    data = ["--dataset=images", f"--data={folder / 'list.csv'}", f"--classes={','.join(CLASSES)}"]
+    methods = ["--methods=morf,ce", "--grid=depth=2,3", "--epochs=2", "--batch_size=16", "--image_size=16"]
+    assert sweep.main([*data, *methods, "--folds=0", f"--workdir={folder / 'sweep'}"]) == 0
+    return folder / "sweep"
+
+
+@pytest.fixture(scope="module")
+def tables(table_flags, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("tables")
+    methods = ["--methods=rmtor,dmtor", "--num_lams=4", "--epochs=2"]
+    assert sweep.main([*table_flags, *methods, "--folds=0", f"--workdir={workdir}"]) == 0
+    return workdir
+
+
+@pytest.fixture
+def visit():
+    """Opens a page, and afterwards checks that no page logged a message or asked for a network."""
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(offline=True, viewport={"width": 1200, "height": 900})
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+
+        def open_page(path):
+            page.goto(path.as_uri())
+            assert page.locator("b, i, script").count() == 0
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            return page
+
+        yield open_page
+        browser.close()
+    assert not faults
+
+
+def texts(page, selector):
+    return {text.strip() for text in page.locator(selector).all_text_contents()}
+
+
+def test_an_image_runs_report(images, visit):
+    page = visit(images / "morf-depth=3-fold0/report.html")
+    assert texts(page, "h2") >= {"Scores", "Uncertainty", "Training", "Trees", "Worst errors"}
+    assert texts(page, "td") >= set(CLASSES) and texts(page, "svg text") >= {*CLASSES, "≥ $x$"}
+    worst = page.locator(".card", has=page.locator(".votes")).first
+    assert (worst.locator("img").count(), worst.locator("circle").count()) == (2, 4)
+
+
+def test_an_image_sweeps_report(images, visit):
+    page = visit(images / "report.html")
+    assert texts(page, "h2") >= {"Scores", "Differences", "Classes", "The grid", "Samples", "Runs"}
+    assert texts(page, "th") >= set(CLASSES) and texts(page, "svg text") >= {*CLASSES, "morf depth=2"}
+    page.get_by_text("Every run").click()
+    page.get_by_role("link", name="morf-depth=2-fold0").click()
+    assert page.locator("h1").inner_text() == "morf on images"
+
+
+def test_a_table_runs_report(tables, visit):
+    page = visit(tables / "rmtor-fold0/report.html")
+    assert texts(page, "h2") >= {"The choice of λ", "Coefficients", "Thresholds"}
+    assert texts(page, "svg text") >= {*CLASSES, "<b> | $x$", "_dose", "site $y$"}
+
+
+def test_a_table_sweeps_report(tables, visit):
+    page = visit(tables / "report.html")
+    assert texts(page, "#tasks_mae td") >= {"site a&b", "site $y$"} and texts(page, "th") >= set(CLASSES)
+    linked = [link.get_attribute("href") for link in page.locator("a[href^=tables]").all()]
+    assert sorted(linked) == sorted(f"tables/{path.name}" for path in (tables / "tables").iterdir())
