@@ -1,4 +1,4 @@
-"""Convolution by minimal filtering (Lavin and Gray, 2016), with a quarter of the multiplications.
+"""Convolution by minimal filtering (Lavin and Gray, 2016), with as few as a quarter of the multiplications.
 
 A tile of pixels and the kernel are both evaluated as polynomials at a few points, multiplied there,
 and interpolated back. Every stage is a matrix product, so its gradients are too.
@@ -13,11 +13,11 @@ import numpy as np
 
 from morf_jax.backbones.window import Window
 
-_TILE = 4
 _POINTS = (0, 1, -1, 0.5, -2, 2)  # small and of both signs, which keeps float32's error near 1e-6
 _FEWEST_CHANNELS = 16
 _LONGEST_SIDE = 64  # the transforms are dense, so their cost for each pixel grows with the side
 _JOINT_PIXELS = 64  # up to here, one product transforms both axes
+_SHARED_ABOVE = 10**8  # multiplications
 
 
 class _Axis(NamedTuple):
@@ -36,15 +36,14 @@ class _Axis(NamedTuple):
 
 def pays(kernel: jax.Array, rows: Window, columns: Window) -> bool:
     """Whether the saving outweighs transforming the kernel, and the type can bear the rounding."""
-    channels, features = kernel.shape[2:]
-    if kernel.dtype.itemsize < 4 or channels < _FEWEST_CHANNELS:
+    if kernel.dtype.itemsize < 4 or kernel.shape[2] < _FEWEST_CHANNELS:
         return False
     if max(rows.outputs, columns.outputs) > _LONGEST_SIDE:
         return False
     pixels = rows.outputs * columns.outputs
     if rows.stride == 2:
         return rows.size == 7 and pixels >= 64
-    return rows.size == 3 and pixels >= max(16, features // 8)
+    return rows.size == 3 and pixels >= 16
 
 
 def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
@@ -52,14 +51,23 @@ def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Windo
     if rows.stride == 2:
         maps, kernel = _phases(maps, kernel, before)
         before = (before[0] + 1) // 2, (before[1] + 1) // 2
+    pixels, (channels, features) = rows.outputs * columns.outputs, kernel.shape[2:]
+    tile = 4 if pixels >= features // 8 else 2  # a large tile would swell the kernel more than it saves
     down, across = (
-        _axis(maps.shape[axis], kernel.shape[axis], before[axis], window.outputs)
+        _axis(maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
         for axis, window in enumerate((rows, columns))
     )
-    channels, features = kernel.shape[2:]
-    filters = _times(np.kron(down.taps, across.taps), kernel.reshape(-1, channels * features))
-    convolve = _jointly if rows.outputs * columns.outputs <= _JOINT_PIXELS else _axis_by_axis
-    outputs = convolve(maps, filters.reshape(-1, channels, features), down, across)
+    convolve = _jointly if pixels <= _JOINT_PIXELS else _axis_by_axis
+
+    def share(points: np.ndarray) -> jax.Array:
+        part = _Axis(down.data[points], down.taps[points], down.back[:, points])
+        filters = _times(np.kron(part.taps, across.taps), kernel.reshape(-1, channels * features))
+        return convolve(maps, filters.reshape(-1, channels, features), part, across)
+
+    # XLA gains little from a second core on a stack of small products, but it runs two stacks side by side.
+    work = down.back[0].size * across.back[0].size * maps.shape[2] * channels * features
+    shares = np.array_split(np.arange(len(down.taps)), len(down.taps) // 2 if work > _SHARED_ABOVE else 1)
+    outputs = functools.reduce(jnp.add, map(share, shares))
     return outputs.reshape(rows.outputs, columns.outputs, -1, features)
 
 
@@ -103,16 +111,16 @@ def _phases(maps: jax.Array, kernel: jax.Array, before: tuple[int, int]) -> tupl
 
 
 @functools.cache
-def _axis(length: int, taps: int, before: int, outputs: int) -> _Axis:
-    count = _TILE + taps - 1
+def _axis(length: int, taps: int, before: int, outputs: int, tile: int) -> _Axis:
+    count = tile + taps - 1
 
     def powers(terms: int) -> np.ndarray:
         """Evaluates a polynomial of so many terms at the points, the last of which is infinity."""
         finite = np.vander(np.array(_POINTS[: count - 1], float), terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
-    starts = range(0, outputs, _TILE)
+    starts = range(0, outputs, tile)
     interpolate = np.linalg.inv(powers(count)).T
     data = np.stack([interpolate @ np.eye(count, length, start - before) for start in starts], axis=1)
-    back = np.stack([np.eye(outputs, _TILE, -start) @ powers(_TILE).T for start in starts], axis=2)
+    back = np.stack([np.eye(outputs, tile, -start) @ powers(tile).T for start in starts], axis=2)
     return _Axis(data, powers(taps), back)

@@ -84,11 +84,11 @@ def test_an_image_sweeps_report(images, visit):
 def test_a_table_runs_report(tables, visit):
     page = visit(tables / "rmtor-fold0/report.html")
     assert texts(page, "h2") >= {"The choice of λ", "Coefficients", "Thresholds"}
-    assert texts(page, "svg text") >= {*CLASSES, "<b> | $x$", "_dose", "site $y$"}
+    assert texts(page, "svg text") >= {*CLASSES, "<b> | $x$", "_dose", "$y$"}
 
 
 def test_a_table_sweeps_report(tables, visit):
     page = visit(tables / "report.html")
-    assert texts(page, "#tasks_mae td") >= {"site a&b", "site $y$"} and texts(page, "th") >= set(CLASSES)
+    assert texts(page, "#tasks_mae td") >= {"a&b", "$y$"} and texts(page, "th") >= set(CLASSES)
     linked = [link.get_attribute("href") for link in page.locator("a[href^=tables]").all()]
     assert sorted(linked) == sorted(f"tables/{path.name}" for path in (tables / "tables").iterdir())

@@ -59,7 +59,7 @@ def test_tables_are_also_csv_and_latex_with_the_classes_as_typed(swept):
     latex = (swept / "tables/classes.tex").read_text()
     assert all(name in latex for name in (r"{\textless{}b\textgreater{}}", r"{\$x\$}", r"{50\%}"))
     assert rf"{summary['accuracy_mean'][0]:.3f} $\pm$ {summary['accuracy_std'][0]:.3f}" in latex
-    assert pd.read_csv(swept / "tables/tasks_mae.csv")["task"].tolist() == ["site $y$", "site a&b", "all"]
+    assert pd.read_csv(swept / "tables/tasks_mae.csv")["task"].tolist() == ["$y$", "a&b", "all"]
 
 
 def test_it_resumes_and_leaves_finished_runs_alone(swept, copy, sweep_flags):

@@ -55,13 +55,16 @@ def test_every_way_equals_lax_conv_with_its_gradients(float64, height, width, si
             np.testing.assert_allclose(ours, theirs, atol=1e-10, err_msg=way.__name__)
 
 
-@pytest.mark.parametrize(("size", "stride"), [(3, 1), (7, 2)])
-def test_minimal_filtering_stays_accurate_in_float32(size, stride):
+@pytest.mark.parametrize(
+    ("side", "channels", "size", "stride"),
+    [(16, 32, 3, 1), (16, 32, 7, 2), (17, 16, 3, 2), (16, 192, 3, 1), (4, 512, 3, 1)],
+    ids=["tiles", "phases", "slices", "shared tiles", "shared small tiles"],
+)
+def test_the_ways_of_large_layers_stay_accurate_in_float32(side, channels, size, stride):
     random = np.random.default_rng(0)
-    maps = random.normal(size=(16, 16, 2, 32)).astype("f")
-    kernel = random.normal(size=(size, size, 32, 32)).astype("f")
-    window = Window(16, size, stride)
-    assert winograd.pays(kernel, window, window)
+    maps = random.normal(size=(side, side, 8, channels)).astype("f")
+    kernel = random.normal(size=(size, size, channels, channels)).astype("f")
+    window = Window(side, size, stride)
     found = with_gradients(lambda x, k: convolution.convolve(x, k, window, window), maps, kernel)
     expected = with_gradients(functools.partial(reference, stride=stride), maps, kernel)
     for ours, theirs in zip(found, expected, strict=True):

@@ -1,0 +1,97 @@
+"""Writes the example of today's formats, from made-up data. Run it once for each new format version.
+
+python tests/stored/write_example.py tests/stored/v2.tar.xz
+"""
+
+import contextlib
+import json
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from launch import predict, prepare, sweep, train
+from mtor_jax.options import METHODS
+from ordinal_jax.storage import load_model, save_model
+from ordinal_jax.tables.writing import write_csv
+from ordinal_jax.training import loop
+
+TABLE = ["--dataset=table", "--data=table.csv", "--label=grade", "--task=age", "--task_bins=50"]
+IMAGES = ["--dataset=images", "--data=images", "--image_size=8", "--epochs=3", "--batch_size=8"]
+LIDC = ["--dataset=lidc", "--data=crops.npz", "--planes=3", "--epochs=3", "--batch_size=8"]
+NARROW = {"dmtor": ["--shared_layers=8", "--task_layers=4"], "dstor": ["--hidden_layers=8"]}
+MODELS = {
+    "morf": (LIDC, "crops.npz"),
+    "coral": (IMAGES, "images"),
+    **{method: (TABLE + NARROW.get(method, []), "table.csv") for method in METHODS},
+}
+
+
+def write_data():
+    random = np.random.default_rng(0)
+    grades = np.arange(60) % 3
+    columns = {"age": random.integers(20, 80, 60), "site": random.choice(["north", "south", ""], 60)}
+    table = pd.DataFrame({**columns, "dose": random.normal(grades).round(2), "grade": grades})
+    table.to_csv("table.csv", index=False)
+    for number, grade in enumerate(grades[:30]):
+        Path("images", str(grade)).mkdir(parents=True, exist_ok=True)
+        pixels = random.integers(0, 80 * (grade + 1), (8, 8), np.uint8)
+        Image.fromarray(pixels).save(f"images/{grade}/{number}.png")
+    radius = np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0)
+    volume = np.where(radius < 3 + 3 * grades[:30, None, None, None], 40, -850).astype(np.int16)
+    names = {"nodule_id": [f"n{row}" for row in range(30)], "patient_id": [f"p{row}" for row in range(30)]}
+    np.savez("balls.npz", volume=volume, malignancy_mean=1 + 2 * grades[:30], **names)
+    assert prepare.main(["--dataset=lidc", "--data=balls.npz", "--output=crops.npz"]) == 0
+    Path("balls.npz").unlink()
+
+
+def coarsen(folder):
+    """Zeroes the smaller half of each kernel and rounds the rest, so that the archive stays small."""
+    model = load_model(folder)
+    for name, layer in model.arrays["fit"]["params"].items():
+        if name.startswith("conv"):
+            size = np.abs(layer["kernel"]).mean()
+            layer["kernel"] = 1.5 * size * np.sign(layer["kernel"]) * (np.abs(layer["kernel"]) > size)
+    save_model(folder, model)
+
+
+def write_models():
+    for method, (flags, data) in MODELS.items():
+        with tempfile.TemporaryDirectory(dir=".") as workdir:
+            assert train.main([f"--method={method}", *flags, f"--workdir={workdir}"]) == 0
+            Path("models").mkdir(exist_ok=True)
+            folder = Path(workdir, "model").rename(f"models/{method}")
+        if data != "table.csv":
+            coarsen(folder)
+        assert predict.main([f"--model={folder}", f"--input={data}", f"--output={folder}.csv"]) == 0
+    return {method: data for method, (_, data) in MODELS.items()}
+
+
+def write_runs():
+    """A run that stopped after its second epoch, what it would have predicted, and half of a sweep."""
+    flags = ["--method=dmtor", *MODELS["dmtor"][0], "--epochs=4"]
+    assert train.main([*flags, "--workdir=finished"]) == 0
+
+    def stop_in_second_epoch(path, history):
+        write_csv(path, history)
+        if len(history) == 2:
+            raise KeyboardInterrupt
+
+    with mock.patch.object(loop, "write_csv", stop_in_second_epoch):
+        assert train.main([*flags, "--workdir=stopped"]) == 130
+    of_sweep = ["--methods=rmtor", *TABLE, "--lam=0.05"]
+    assert sweep.main([*of_sweep, "--folds=0", "--workdir=sweep"]) == 0
+    return {"train": flags, "sweep": of_sweep}
+
+
+if __name__ == "__main__":
+    with tarfile.open(sys.argv[1], "x:xz") as archive, tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            write_data()
+            Path("contents.json").write_text(json.dumps({"models": write_models(), **write_runs()}))
+        archive.add(scratch, ".", filter=lambda member: member.replace(uname="", gname=""))
