@@ -6,7 +6,7 @@ python -m launch.evaluate --model=WORKDIR --data=PATH --workdir=DIR
 import sys
 from dataclasses import dataclass
 
-from launch import catalogue, flags
+from launch import catalogue, flags, runtime
 from launch.command import Command, required
 from ordinal_jax.options import Options, option
 
@@ -20,9 +20,9 @@ class EvaluateOptions(Options):
 
 def _evaluate(given: flags.Given) -> None:
     model, data, workdir = (required(name, given.pop(name, None)) for name in ("model", "data", "workdir"))
-    from launch import evaluation, runtime, stored
-
     runtime.start()
+    from launch import evaluation, stored
+
     predictor = stored.Predictor.load(model)
     evaluation.run(predictor, predictor.read(data, given, labelled=True), str(data), workdir)
 

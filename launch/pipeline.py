@@ -13,6 +13,7 @@ from launch.counts import class_counts
 from launch.report.findings import Findings
 from launch.results import print_results, write_results
 from launch.settings import Settings
+from launch.split_cache import cached_split
 from launch.stored import Predictor
 from ordinal_jax import overlap
 from ordinal_jax.dataset import Dataset, digest
@@ -21,7 +22,7 @@ from ordinal_jax.inference import apply_to_rows
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.predictions import score_part
 from ordinal_jax.protocols import apply_protocol
-from ordinal_jax.splits import Split, make_split
+from ordinal_jax.splits import Split
 from ordinal_jax.storage import Model, save_model
 from ordinal_jax.training import hosts
 from ordinal_jax.training.checkpoints import CHECKPOINT
@@ -43,7 +44,7 @@ def _require_agreement(value: Any, what: str) -> None:
 def cut(dataset: Dataset, settings: Settings) -> tuple[Dataset, Split]:
     """The run's split, and the dataset as its protocol labels it."""
     _require_two_classes(dataset, np.arange(len(dataset)), "The data")
-    dataset, split = apply_protocol(dataset, make_split(dataset, settings.split), settings.split.protocol)
+    dataset, split = apply_protocol(dataset, cached_split(dataset, settings.split), settings.split.protocol)
     _require_two_classes(dataset, split.train, "The training part")
     if settings.split.score == "validation" and not len(split.validation):
         raise InputError(

@@ -6,7 +6,7 @@ python -m launch.predict --model=WORKDIR --input=PATH --output=FILE.csv
 import sys
 from dataclasses import dataclass
 
-from launch import catalogue, flags
+from launch import catalogue, flags, runtime
 from launch.command import Command, check_output, required
 from ordinal_jax.options import Options, option
 
@@ -20,13 +20,13 @@ class PredictOptions(Options):
 
 def _predict(given: flags.Given) -> None:
     model, source, output = (required(name, given.pop(name, None)) for name in ("model", "input", "output"))
+    runtime.start()
     import numpy as np
 
-    from launch import runtime, stored
+    from launch import stored
     from ordinal_jax.tables.writing import write_csv
 
     check_output(output, source, *stored.model_folder(model).glob("*"))
-    runtime.start()
     predictor = stored.Predictor.load(model)
     dataset = predictor.read(source, given, labelled=False)
     write_csv(output, predictor.predict(dataset, np.arange(len(dataset))).frame())

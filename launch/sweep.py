@@ -7,7 +7,7 @@ Any flag of launch.train goes to the methods that use it. The same command resum
 
 import sys
 
-from launch import flags, settings
+from launch import flags, runtime, settings
 from launch.command import Command, required
 from launch.sweeping.options import SweepOptions
 from launch.sweeping.plan import make_plan
@@ -16,10 +16,9 @@ from launch.sweeping.plan import make_plan
 def _sweep(given: flags.Given) -> None:
     plan = make_plan(given)
     workdir = required("workdir", plan.options.workdir)
-    from launch import runtime
+    runtime.start()
     from launch.sweeping import running
 
-    runtime.start()
     running.run(plan, workdir)
 
 

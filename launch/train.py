@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from launch import cluster, flags, settings
+from launch import cluster, flags, runtime, settings
 from launch.command import Command
 from ordinal_jax.options import Options, option
 
@@ -24,9 +24,9 @@ def _train(given: flags.Given) -> None:
     hosts = flags.build(cluster.HostOptions, given)
     of_hosts = flags.field_names(cluster.HostOptions)
     chosen = settings.resolve({name: value for name, value in given.items() if name not in of_hosts})
-    from launch import pipeline, runtime
-
     runtime.start()
+    from launch import pipeline
+
     with cluster.joined(hosts):
         pipeline.run(chosen, pipeline.load_dataset(chosen), Path(workdir).expanduser() if workdir else None)
 

@@ -1,10 +1,9 @@
 """Cuts a dataset into the rows that train, validate, calibrate and test."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.errors import InputError
@@ -33,6 +32,8 @@ class Split(NamedTuple):
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray | None, num_folds: int, seed: int) -> np.ndarray:
     """Each row's fold, stratified by label, with every group whole. There must be `num_folds` groups."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold  # it takes a second to import
+
     codes = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(codes)
     if len(sizes) > _MANY_GROUPS or sizes.max() == 1:
@@ -41,7 +42,7 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray | None, num_folds: int, 
     return _deal(StratifiedGroupKFold(num_folds, shuffle=True, random_state=seed), labels, codes)
 
 
-def _deal(splitter: BaseCrossValidator, labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def _deal(splitter: Any, labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if np.bincount(labels).max() < splitter.get_n_splits():
         labels = np.zeros_like(labels)
     folds = np.empty(len(labels), int)

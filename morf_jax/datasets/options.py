@@ -35,7 +35,7 @@ class CropOptions(DatasetOptions):
 @dataclass(frozen=True, kw_only=True)
 class LidcOptions(CropOptions):
     planes: int = option(
-        CUBE, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
+        1, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
     )
     hu_window: tuple[int, ...] = option((-1000, 400), "The HU that are black and white. Outlines have no HU.")
 
@@ -114,7 +114,10 @@ DATASETS = {
     "lidc": Entry(
         "morf_jax.datasets.lidc.dataset",
         LidcOptions,
-        {"default": {"augment": _EVERY_TURN}, "paper": {"learning_rate": 1e-3, "weight_decay": 1e-4}},
+        {
+            "default": {"augment": _EVERY_TURN},
+            "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
+        },
         read_options=CentreOptions,
     ),
     "busi": Entry(

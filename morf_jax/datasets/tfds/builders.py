@@ -84,7 +84,7 @@ class Lidc(_Builder):
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         folder = Path(dl_manager.manual_dir)
         data = folder / "crops.npz" if (folder / "crops.npz").exists() else folder
-        dataset = lidc.load(LidcOptions(data=str(data)))
+        dataset = lidc.load(LidcOptions(data=str(data), planes=CUBE))
         return self._one_split(dataset, window=dataset.source["range"])
 
     def _generate_examples(self, dataset: Dataset) -> Examples:

@@ -56,7 +56,7 @@ def test_the_cache_follows_the_files_content(saved, tmp_path, monkeypatch):
 
 
 def test_the_shared_crops_are_slabs(shared_data):
-    dataset = load(LidcOptions(data=str(shared_data / "lidc/crops.npz")))
+    dataset = load(LidcOptions(data=str(shared_data / "lidc/crops.npz"), planes=32))
     assert np.bincount(dataset.labels).tolist() == [1098, 998, 477]
     assert len(set(dataset.groups)) == 861
     assert dataset.source["kind"] == "slab" and "padding gives away" in dataset.notes[0]

@@ -135,5 +135,5 @@ def test_the_lidc_builder_reads_dicom_and_xml(tmp_path, write):
     manual = tmp_path / "manual"
     write.xml(manual / "a.xml", write.series(manual), [(1, 20, 20, [-8]), (5, 35, 40, [8]), (0, 9, 9, [0])])
     ours = load(TfdsOptions(data=str(prepare(builders.Lidc, tmp_path, manual))))
-    assert_same_rows(ours, lidc.load(LidcOptions(data=str(manual))))
+    assert_same_rows(ours, lidc.load(LidcOptions(data=str(manual), planes=32)))
     assert ours.labels[np.argsort(ours.ids)].tolist() == [0, 2] and len(ours.listings["left_out"]) == 1
