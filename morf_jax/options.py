@@ -36,6 +36,11 @@ class ImageOptions(LoopOptions):
     pretrained: str | None = option(
         None, "Start from these weights: a Hugging Face name or a safetensors file."
     )
+    pooling: str = option(
+        "whole",
+        "The part of the backbone's last map that is averaged; centre suits crops around a lesion.",
+        choices=("whole", "centre"),
+    )
     learning_rate: float | None = option(
         None, "Adam's highest rate; by default 0.002, or 0.0003 with --pretrained.", above=0
     )

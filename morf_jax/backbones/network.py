@@ -1,4 +1,4 @@
-"""A backbone, global average pooling and one dense layer; and the trimming of its kernels."""
+"""A backbone, average pooling and one dense layer; and the trimming of its kernels."""
 
 import pkgutil
 from typing import Any
@@ -17,12 +17,14 @@ class Network(nn.Module):
     Attributes:
         axis_name: the `pmap` axis over which batch norm is synchronised in training.
         conv_dtype: the type that convolutions compute in; by default the input's.
+        pooling: "whole" averages all of the last map, and "centre" the middle half of each side.
     """
 
     backbone: str
     num_outputs: int
     axis_name: str | None = None
     conv_dtype: str | None = None
+    pooling: str = "whole"
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
@@ -40,6 +42,8 @@ class Network(nn.Module):
             )(x)
 
         maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images.transpose(1, 2, 0, 3))
+        if self.pooling == "centre":
+            maps = maps[tuple(slice(side // 4, side - side // 4) for side in maps.shape[:2])]
         return nn.Dense(self.num_outputs, param_dtype=maps.dtype, name="output")(maps.mean((0, 1)))
 
 

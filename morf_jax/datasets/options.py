@@ -35,7 +35,7 @@ class CropOptions(DatasetOptions):
 @dataclass(frozen=True, kw_only=True)
 class LidcOptions(CropOptions):
     planes: int = option(
-        1, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
+        3, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
     )
     hu_window: tuple[int, ...] = option((-1000, 400), "The HU that are black and white. Outlines have no HU.")
 
@@ -108,18 +108,13 @@ def _check_window(flag: str, window: tuple[float, ...]) -> None:
         raise InputError(f"--{flag} takes two rising values, black and white, such as --{flag}=-1000,400.")
 
 
-_EVERY_TURN = ("mirror", "flip", "rotate", "shift")
+_LIDC_PRESETS = {
+    "default": {"augment": ("mirror", "flip", "rotate", "shift"), "pooling": "centre", "weight_decay": 2e-3},
+    "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
+}
 
 DATASETS = {
-    "lidc": Entry(
-        "morf_jax.datasets.lidc.dataset",
-        LidcOptions,
-        {
-            "default": {"augment": _EVERY_TURN},
-            "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
-        },
-        read_options=CentreOptions,
-    ),
+    "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
     "busi": Entry(
         "morf_jax.datasets.busi",
         BusiOptions,

@@ -28,7 +28,7 @@ _SAMPLED_IMAGES = 256
 
 def network_outputs(spec: dict[str, Any], arrays: dict[str, Any], images: jax.Array) -> jax.Array:
     """The stored network's outputs for images as a dataset gives them."""
-    network = Network(spec["backbone"], spec["num_outputs"])
+    network = Network(spec["backbone"], spec["num_outputs"], pooling=spec["pooling"])
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
     images = _standardised(spec, _in_range(spec["range"], images))
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
@@ -63,12 +63,12 @@ class Recipe:
         self._batches = _batches(dataset, split.train, options)
         self._spec = {
             "backbone": options.backbone,
+            "pooling": options.pooling,
             "num_outputs": num_outputs,
             **_brightness(dataset, split.train),
         }
-        self._network = Network(
-            options.backbone, num_outputs, AXIS, None if options.precision == "float32" else options.precision
-        )
+        conv_dtype = None if options.precision == "float32" else options.precision
+        self._network = Network(options.backbone, num_outputs, AXIS, conv_dtype, options.pooling)
         self._start, self.key = _first_variables(self._network, dataset.source["shape"], options)
         self.params = trim_kernels(self._start["params"], self._start["windows"])
         self.batch_stats = self._start["batch_stats"]

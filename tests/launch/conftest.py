@@ -34,6 +34,7 @@ def morf_flags(crops_file):
         "--method=morf",
         "--dataset=lidc",
         f"--data={crops_file}",
+        "--planes=1",
         "--batch_size=16",
         "--epochs=4",
     ]

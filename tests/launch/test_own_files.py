@@ -132,7 +132,7 @@ def test_from_lidcs_dicom_to_a_new_scan(shared_data, tmp_path, capsys):
     # Both real nodules are malignant, and training needs two grades.
     (xml,) = (tmp_path / "LIDC-IDRI/LIDC-IDRI-0002").rglob("*.xml")
     xml.write_text(re.sub(r"<malignancy>\d", "<malignancy>1", xml.read_text()))
-    flags = [*QUICK, "--method=ce", "--dataset=lidc", "--fold=all", "--batch_size=2", "--planes=32"]
+    flags = [*QUICK, "--method=ce", "--dataset=lidc", "--fold=all", "--batch_size=2"]
     assert train.main([*flags, "--data=LIDC-IDRI"]) == 0
     assert prepare.main(["--dataset=lidc", "--data=LIDC-IDRI", "--output=crops.npz"]) == 0
     annotated = predicted("crops.npz")

@@ -34,3 +34,12 @@ def test_trimming_changes_nothing_and_can_be_undone(shape):
     np.testing.assert_allclose(apply(whole | {"params": trimmed}, images), apply(whole, images), atol=1e-6)
     restored = restore_kernels(trimmed, whole["params"], whole["windows"])
     chex.assert_trees_all_equal(restored, whole["params"])
+
+
+@pytest.mark.parametrize(("pooling", "kept"), [("whole", np.s_[:, :]), ("centre", np.s_[:, 1:3, 2:6])])
+def test_pooling_averages_its_part_of_the_map(pooling, kept, monkeypatch):
+    monkeypatch.setattr("morf_jax.backbones.small.small", lambda unit, maps: maps)
+    images = np.random.default_rng(0).normal(size=(2, 4, 8, 3)).astype("f")
+    identity = {"params": {"output": {"kernel": np.eye(3), "bias": np.zeros(3)}}}
+    found = Network("small", 3, pooling=pooling).apply(identity, images)
+    np.testing.assert_allclose(found, images[kept].mean((1, 2)), atol=1e-6)
