@@ -49,7 +49,7 @@ def fit(method, dataset, preset="default", **flags):
     [
         ("rmtor", PATH),
         ("stor", PATH | {"setting": "individual"}),
-        ("dmtor", NET | {"shared_layers": (16,), "task_layers": (8,), "loss": "immediate"}),
+        ("dmtor", NET | {"shared_layers": (16,), "task_layers": (8,), "loss": "immediate", "knots": 0}),
         (
             "dstor",
             NET | {"hidden_layers": (8,), "setting": "individual", "preset": "paper", "learning_rate": 0.2},

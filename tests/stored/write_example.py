@@ -94,4 +94,4 @@ if __name__ == "__main__":
         with contextlib.chdir(scratch):
             write_data()
             Path("contents.json").write_text(json.dumps({"models": write_models(), **write_runs()}))
-        archive.add(scratch, ".", filter=lambda member: member.replace(uname="", gname=""))
+        archive.add(scratch, ".", filter=lambda member: member.replace(uname="", gname="", deep=False))
