@@ -143,7 +143,7 @@ _PAPER_NETWORK = {
     "weight_decay": 0.0,
     "averaging": 0.0,
 }
-_THRESHOLD_NETWORK_PRESETS = {"default": _NETWORK, "paper": _PAPER_NETWORK | _PAPER_LOSS}
+_THRESHOLD_NETWORK_PRESETS: dict[str, dict] = {"default": _NETWORK, "paper": _PAPER_NETWORK | _PAPER_LOSS}
 _SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}
 
 METHODS: dict[str, Entry] = {

@@ -29,7 +29,7 @@ class ShardedTable:
         self._devices = tuple(jax.local_devices()[: max(len(features) // _ROWS_WORTH_A_DEVICE, 1)])
         self._dtype = jax.dtypes.canonicalize_dtype(features.dtype)
         size = block_size(len(features), objective.num_tasks)
-        count = np.sum(-(-np.bincount(tasks) // size))
+        count = int(np.sum(-(-np.bincount(tasks) // size)))
         count += -count % (_BLOCKS_ROUNDED_TO * len(self._devices))
         self._rows, self._real, owners = arrange(tasks, objective.num_tasks, size, count, np)
 

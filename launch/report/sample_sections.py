@@ -98,7 +98,7 @@ def _scores(scores: np.ndarray, cuts: tuple[float, ...]) -> Plot:
 
 
 def _examples(dataset: Dataset) -> list[Gallery]:
-    galleries = []
+    galleries: list[Gallery] = []
     for c, name in enumerate(dataset.classes):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(dataset.labels == c))[:_SAMPLES]
         if len(rows) and len(galleries) < _CLASSES_SHOWN:

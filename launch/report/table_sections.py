@@ -77,7 +77,7 @@ def thresholds(findings: Findings) -> Section | None:
     dots = [axes.plot(column, np.arange(len(tasks)), "o", alpha=0.8)[0] for column in values.T]
     if len(names) <= _NAMED_LINES:
         plots.legend(axes, dots, names, loc="lower left", bbox_to_anchor=(0, 1))
-    named = tasks if len(tasks) <= _NAMED_TASKS else []
+    named = tasks if len(tasks) <= _NAMED_TASKS else tasks[:0]
     axes.set_yticks(range(len(named)), named)
     axes.set(xlabel="score", ylabel="task", ylim=(len(tasks) - 0.5, -0.5))
     frame = pd.DataFrame(values, columns=names)
@@ -108,7 +108,7 @@ def _coefficient_map(values: np.ndarray, features: np.ndarray, tasks: np.ndarray
     figure, axes = plots.start(width, 1.6 + 0.17 * len(features))
     limit = np.abs(values).max()
     image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
-    named = tasks if len(tasks) <= _NAMED_TASKS else []
+    named = tasks if len(tasks) <= _NAMED_TASKS else tasks[:0]
     axes.set_xticks(range(len(named)), named, rotation=40, ha="right")
     axes.set_yticks(range(len(features)), features)
     axes.set_xlabel("task")

@@ -108,7 +108,7 @@ def _check_window(flag: str, window: tuple[float, ...]) -> None:
         raise InputError(f"--{flag} takes two rising values, black and white, such as --{flag}=-1000,400.")
 
 
-_LIDC_PRESETS = {
+_LIDC_PRESETS: dict[str, dict] = {
     "default": {"augment": ("mirror", "flip", "rotate", "shift"), "pooling": "centre", "weight_decay": 2e-3},
     "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
 }

@@ -94,7 +94,7 @@ class Recipe:
         self, learner: Learner, state: Any, apply: Callable[..., Outputs], workdir: Path | None, **spec: Any
     ) -> tuple[Model, Diagnostics]:
         """Trains, and returns the model with whole kernels. `spec` is the method's own part of the spec."""
-        one_view = self._spec | spec | {"views": []}  # enough to compare epochs
+        one_view: dict[str, Any] = self._spec | spec | {"views": []}  # enough to compare epochs
         spec = one_view | {"views": list(self._options.augment) if self._options.average_views else []}
         validate = make_validate(lambda *args: apply(one_view, *args), self._dataset, self._split.validation)
         trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)

@@ -71,7 +71,7 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Stores a constructor's `locals()` unchanged, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _options(self, kind: type[AnyOptions], **extra: Any) -> AnyOptions:
         """The parameters that `kind` has too, checked by its rules."""
@@ -85,7 +85,7 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _read_training_rows(self, X: Any, y: Any, task: Any, sample_weight: Any, groups: Any = None) -> Rows:
         """Sets `classes_` and `tasks_`. A row of weight zero counts as absent."""
-        vars(self).pop("thresholds_", None)
+        self.__dict__.pop("thresholds_", None)
         order = inputs.declared_order(y, self.classes)
         X, y = validate_data(self, X, y, dtype=self._dtypes)
         check_consistent_length(X, groups)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 def declared_order(y: Any, classes: Any) -> np.ndarray | None:
     """The classes as the user ordered them: by the parameter, or as an ordered categorical."""
     if classes is None:
-        dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+        dtype: Any = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
         ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
         return dtype.categories.to_numpy() if ordered else None
     if len(set(classes)) < len(classes):

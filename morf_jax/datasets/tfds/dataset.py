@@ -159,7 +159,7 @@ def _stored_features(record: bytes) -> Any:
 
 def _text(prepared: _Prepared, stored: Any, name: str) -> str:
     kind = stored[name].WhichOneof("kind")
-    values = getattr(stored[name], kind).value if kind else ()
+    values: Any = getattr(stored[name], kind).value if kind else ()
     if len(values) != 1:
         return ""
     if isinstance(feature := prepared.info.features[name], tfds.features.ClassLabel):
