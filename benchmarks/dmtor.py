@@ -36,7 +36,14 @@ class Peer:
     """DMTOR in PyTorch, from our initial weights. Each layer is one matrix product for all tasks."""
 
     def __init__(self, params: Any, rows: Rows) -> None:
-        params = jax.tree.map(lambda array: torch.tensor(np.asarray(array), requires_grad=True), params)
+        def leaf(path: Any, array: Any) -> torch.Tensor:
+            if path[-1].key == "bias":
+                array = array.ravel()
+            elif array.ndim == 3:
+                array = np.hstack(array)
+            return torch.tensor(np.asarray(array), requires_grad=True)
+
+        params = jax.tree.map_with_path(leaf, params)
         layers, self.gaps = params["layers"], params["gaps"]
         self.shared = [layers[f"shared_{i}"] for i in range(len(OPTIONS.shared_layers))]
         self.own = [*(layers[f"task_{i}"] for i in range(len(OPTIONS.task_layers))), layers["output"]]
@@ -48,19 +55,19 @@ class Peer:
         self.params = [*kernels, *biases, self.gaps]
         self.average = [param.detach().clone() for param in self.params]
         above = rows.labels[:, None] > np.arange(rows.num_classes - 1)
-        arrays = (rows.features, np.eye(rows.num_tasks)[rows.tasks], above, rows.weights[:, None])
-        self.table = [torch.tensor(array, dtype=torch.float32) for array in arrays]
+        arrays = (rows.features, above, rows.weights[:, None])
+        self.table = [torch.tensor(rows.tasks).long(), *(torch.tensor(array).float() for array in arrays)]
 
-    def step(self, x: torch.Tensor, member: torch.Tensor, above: torch.Tensor, weights: torch.Tensor) -> Any:
+    def step(self, tasks: torch.Tensor, x: torch.Tensor, above: torch.Tensor, weights: torch.Tensor) -> Any:
         for layer in self.shared:
             x = torch.addmm(layer["bias"], x, layer["kernel"]).relu_()
         for layer in self.own:
-            spread = (member[:, :, None] * x[:, None, :]).flatten(1)
-            x = torch.addmm(member @ layer["bias"], spread, layer["kernel"].flatten(0, 1))
+            x = torch.addmm(layer["bias"], x, layer["kernel"]).view(len(x), len(self.gaps), -1)
+            x = x.gather(1, tasks[:, None, None].expand(-1, 1, x.shape[2])).squeeze(1)
             x = x if layer is self.own[-1] else x.relu_()
         thresholds = torch.cat([self.gaps[:, :1], functional.softplus(self.gaps[:, 1:])], 1).cumsum(1)
         total = functional.binary_cross_entropy_with_logits(
-            x - member @ thresholds, above, weights, reduction="sum"
+            x - thresholds.index_select(0, tasks), above, weights, reduction="sum"
         )
         loss = total / len(x)
         self.optimizer.zero_grad()

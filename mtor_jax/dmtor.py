@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from mtor_jax.losses import threshold_loss
@@ -28,10 +29,12 @@ class TaskDense(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.num_tasks, self.width), inputs.dtype)
         if self.num_tasks > _FEW_TASKS:
             return jnp.einsum("bi,bio->bo", inputs, jnp.asarray(kernel)[tasks]) + jnp.asarray(bias)[tasks]
-        # One product with all tasks' weights, on inputs that are zero outside their task, beats a gather.
-        member = jax.nn.one_hot(tasks, self.num_tasks, dtype=inputs.dtype)
-        spread = (member[:, :, None] * inputs[:, None, :]).reshape(inputs.shape[0], -1)
-        return spread @ kernel.reshape(-1, self.width) + member @ bias
+        # Every task's output, masked and then summed by a second product, beats a gather or a reduction.
+        outputs = inputs @ kernel.swapaxes(0, 1).reshape(inputs.shape[-1], -1) + bias.ravel()
+        own = tasks[:, None] == np.repeat(np.arange(self.num_tasks), self.width)
+        return jnp.where(own, outputs, 0) @ np.tile(
+            np.eye(self.width, dtype=inputs.dtype), (self.num_tasks, 1)
+        )
 
 
 class TaskLayers(nn.Module):
