@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 import torch
+from machine import peak_flops
 from torch.nn import functional
 
 from launch.runtime import keep_freed_memory
@@ -114,6 +115,9 @@ def main() -> None:
     theirs = min(np.median([peer.epoch_seconds(n) for _ in range(3)]) for n in {1, torch.get_num_threads()})
     print(f"{len(rows):,} rows × {rows.features.shape[1]} features, batches of {OPTIONS.batch_size}")
     print(f"an epoch: ours {ours:.2f} s, PyTorch {theirs:.2f} s: {theirs / ours:.1f} times as fast")
+    widths = [rows.features.shape[1], *OPTIONS.shared_layers, *OPTIONS.task_layers, 1]
+    flops = 6 * len(rows) * np.dot(widths[:-1], widths[1:])  # three products for each layer
+    print(f"ours reaches {flops / ours / peak_flops():.0%} of peak")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,8 @@ python benchmarks/meta_step.py [resnet18:32x32x32 ...]
 """
 
 import copy
-import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ import numpy as np
 import optax
 import safetensors.torch
 import torch
+from machine import median_seconds, peak_flops
 from torch_morf import MetaStep, make_network
 
 import morf_jax
@@ -102,25 +101,6 @@ def disagreement(case: str) -> float:
     )
 
 
-def median_seconds(runs: dict[str, Callable[[], Any]], rounds: int = 5, repeats: int = 4) -> dict[str, float]:
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(rounds):
-        for name, run in runs.items():
-            run()  # the other library's threads spin for a while after their turn
-            for _ in range(repeats):
-                start = time.perf_counter()
-                run()
-                times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(values) for name, values in times.items()}
-
-
-def peak_flops() -> float:
-    """The faster of the two libraries on one large matrix product."""
-    ours, peer, product = jax.numpy.ones((2048, 2048)), torch.ones(2048, 2048), jax.jit(lambda a: a @ a)
-    runs = {"ours": lambda: product(ours).block_until_ready(), "peer": lambda: peer @ peer}
-    return 2 * 2048**3 / min(median_seconds(runs, rounds=2).values())
-
-
 def compare(case: str, peak: float) -> None:
     if (difference := disagreement(case)) > 1e-6:
         sys.exit(f"{case}: the two steps differ by {difference:.1e}")
@@ -135,7 +115,7 @@ def compare(case: str, peak: float) -> None:
         nonlocal state
         state, _ = jax.block_until_ready(step(state, batch, KEY))
 
-    seconds = median_seconds({"ours": run, **runs})
+    seconds = median_seconds({"ours": run, **runs}, repeats=3)
     mine, best = seconds.pop("ours"), min(seconds, key=seconds.get)
     share = step.cost_analysis()["flops"] / mine / peak
     print(
@@ -149,6 +129,6 @@ if __name__ == "__main__":
     keep_freed_memory()  # for both libraries
     torch.set_flush_denormal(True)  # as XLA does
     peak = peak_flops()
-    print(f"jax {jax.__version__}, torch {torch.__version__}, peak {peak / 1e9:.0f} GFLOP/s")
+    print(f"torch {torch.__version__}")
     for case in sys.argv[1:] or CASES:
         compare(case, peak)

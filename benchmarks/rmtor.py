@@ -16,13 +16,16 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from unittest import mock
 
 import mord
 import numpy as np
+from machine import peak_flops
 from mord.threshold_based import obj_margin
 from sklearn.exceptions import ConvergenceWarning
 
 from mtor_jax import RMTOR, RMTORCV
+from mtor_jax.sharded import ShardedTable
 
 PARTS = ("fit", "path", "tasks", "rows", "memory")
 CORRELATION = 0.7
@@ -50,6 +53,20 @@ def seconds(work: Callable, repeats: int = 3, warm: bool = True) -> float:
     return statistics.median(times[warm:])
 
 
+def iterations(work: Callable) -> int:
+    """The FISTA iterations that `work` takes, over all its fits. Each multiplies by the table twice."""
+    solve, counts = ShardedTable.solve, []
+
+    def counted(*arguments: object) -> tuple:
+        x, result = solve(*arguments)
+        counts.append(np.sum(result.iterations))
+        return x, result
+
+    with mock.patch.object(ShardedTable, "solve", counted):
+        work()
+    return int(sum(counts))
+
+
 def five_tasks(table: np.ndarray, labels: np.ndarray) -> Callable:
     """A fit of five tasks at a hundredth of λ_max."""
     tasks = np.arange(len(table)) % 5
@@ -72,9 +89,14 @@ def against_mord(table: np.ndarray, labels: np.ndarray, parts: list[str]) -> Non
     assert abs(excess) < 1e-6, f"the objectives differ by {excess:.1e}"
     print(f"mord: {theirs:.2f} s. Our objective differs by {excess:.0e}, a weight by at most {distance:.0e}.")
 
+    peak = peak_flops()
+
     def report(name: str, work: Callable, fits: int = 1, repeats: int = 5) -> None:
-        taken = seconds(work, repeats)
-        print(f"{name}: {taken:.2f} s, {fits * theirs / taken:.1f} times as fast as {fits} of mord's fits")
+        count, taken = iterations(work), seconds(work, repeats, warm=False)
+        print(
+            f"{name}: {taken:.2f} s, {fits * theirs / taken:.1f} times as fast as {fits} of mord's fits; "
+            f"{count} iterations, {4 * table.size * count / taken / peak:.0%} of peak"
+        )
 
     if "fit" in parts:
         report("one task, λ = 0", partial(ours.fit, table, labels))

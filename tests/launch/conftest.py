@@ -68,12 +68,12 @@ def command():
     """Starts `python -m launch.<module>` in a process of its own, which ends with the test."""
     started = []
 
-    def start(module, *flags, devices=1):
+    def start(module, *flags, devices=1, **variables):
         started.append(
             subprocess.Popen(
                 [sys.executable, "-m", f"launch.{module}", *flags],
                 cwd=Path(__file__).parents[2],
-                env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
+                env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | variables,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,

@@ -70,6 +70,19 @@ def test_hosts_with_different_flags_are_refused(two_hosts):
 
 
 @pytest.mark.slow
+def test_the_tasks_of_a_slurm_step_find_each_other(command, morf_flags, tmp_path):
+    step = {"JOB_ID": "1234", "STEP_NODELIST": "127.0.0.1", "NTASKS": "2", "STEP_NUM_TASKS": "2"}
+    hosts = []
+    for task in "01":
+        variables = {
+            f"SLURM_{name}": value for name, value in {**step, "PROCID": task, "LOCALID": task}.items()
+        }
+        hosts.append(command("train", *morf_flags, f"--seed={task}", f"--workdir={tmp_path}", **variables))
+    for host in hosts:
+        assert "different flags" in finish(host, status=2)  # which only a meeting can tell
+
+
+@pytest.mark.slow
 def test_a_run_resumes_on_another_number_of_devices(command, morf_run, morf_flags, tmp_path):
     flags = [*morf_flags, f"--workdir={tmp_path}"]
     kill_once_written(command("train", *flags, devices=2), tmp_path, "history.csv")
