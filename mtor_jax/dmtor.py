@@ -32,9 +32,8 @@ class TaskDense(nn.Module):
         # Every task's output, masked and then summed by a second product, beats a gather or a reduction.
         outputs = inputs @ kernel.swapaxes(0, 1).reshape(inputs.shape[-1], -1) + bias.ravel()
         own = tasks[:, None] == np.repeat(np.arange(self.num_tasks), self.width)
-        return jnp.where(own, outputs, 0) @ np.tile(
-            np.eye(self.width, dtype=inputs.dtype), (self.num_tasks, 1)
-        )
+        identities = np.tile(np.eye(self.width, dtype=inputs.dtype), (self.num_tasks, 1))
+        return jnp.where(own, outputs, 0) @ identities
 
 
 class TaskLayers(nn.Module):
