@@ -43,7 +43,7 @@ def pays(kernel: jax.Array, rows: Window, columns: Window) -> bool:
     pixels = rows.outputs * columns.outputs
     if rows.stride == 2:
         return rows.size == 7 and pixels >= 64
-    return rows.size == 3 and pixels >= (16 if kernel.shape[3] >= 256 else 32)
+    return rows.size == 3 and pixels >= 16
 
 
 def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
