@@ -17,7 +17,7 @@ _POINTS = (0, 1, -1, 0.5, -2, 2)  # small and of both signs, which keeps float32
 _FEWEST_CHANNELS = 16
 _LONGEST_SIDE = 64  # the transforms are dense, so their cost for each pixel grows with the side
 _JOINT_PIXELS = 64  # up to here, one product transforms both axes
-_SHARED_ABOVE = 10**8  # multiplications
+_SHARED_ABOVE = 6_250_000  # multiplications an image; an exported model does not know its batch size
 
 
 class _Axis(NamedTuple):
@@ -65,7 +65,7 @@ def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Windo
         return convolve(maps, filters.reshape(-1, channels, features), part, across)
 
     # XLA gains little from a second core on a stack of small products, but it runs two stacks side by side.
-    work = down.back[0].size * across.back[0].size * maps.shape[2] * channels * features
+    work = down.back[0].size * across.back[0].size * channels * features
     shares = np.array_split(np.arange(len(down.taps)), len(down.taps) // 2 if work > _SHARED_ABOVE else 1)
     outputs = functools.reduce(jnp.add, map(share, shares))
     return outputs.reshape(rows.outputs, columns.outputs, -1, features)

@@ -1,4 +1,4 @@
-"""Accuracy on public tables, against published figures and mord. `pytest -m slow -s` prints the figures."""
+"""Accuracy on public tables, against published figures and mord. `pytest -m slow -sn0` prints ours."""
 
 from functools import partial
 

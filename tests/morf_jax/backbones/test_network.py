@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+from morf_jax.options import BACKBONES
 
 
 def size(tree):
@@ -43,3 +44,11 @@ def test_pooling_averages_its_part_of_the_map(pooling, kept, monkeypatch):
     identity = {"params": {"output": {"kernel": np.eye(3), "bias": np.zeros(3)}}}
     found = Network("small", 3, pooling=pooling).apply(identity, images)
     np.testing.assert_allclose(found, images[kept].mean((1, 2)), atol=1e-6)
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_no_layer_needs_to_know_the_batch_size(backbone):
+    network, (batch,) = Network(backbone, 3), jax.export.symbolic_shape("batch")
+    images = jax.ShapeDtypeStruct((batch, 64, 64, 16), "float32")
+    outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), images)
+    assert outputs.shape == (batch, 3)
