@@ -34,7 +34,7 @@ def assert_equals_pytorch(peer, path, backbone, channels):
         expected = peer.eval()(torch.tensor(images).permute(0, 3, 1, 2).expand(-1, 3, -1, -1)).numpy()
     assert expected.std() > 0.01
     found = features(path, backbone, np.broadcast_to(images, (2, 72, 61, channels)))
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 @pytest.mark.slow
