@@ -41,7 +41,9 @@ def test_the_figures_of_the_confusion_matrix_equal_scikit_learns(scored):
     kappa = reference.cohen_kappa_score(labels, prediction, weights="quadratic", sample_weight=weights)
     assert metrics.agreement_metrics(confusion) == pytest.approx({"qwk": kappa, "amae": np.mean(errors)})
     found = [list(figures.values()) for figures in metrics.class_metrics(confusion, classes).values()]
-    expected = reference.precision_recall_fscore_support(labels, prediction, sample_weight=weights)[:3]
+    expected = reference.precision_recall_fscore_support(
+        labels, prediction, sample_weight=weights, average=None
+    )[:3]
     np.testing.assert_allclose(np.transpose(found), expected)
 
 

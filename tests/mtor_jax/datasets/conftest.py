@@ -27,8 +27,9 @@ def clinic():
 
 @pytest.fixture
 def write(tmp_path):
-    def write(frame, **layout):
-        frame.to_csv(tmp_path / "clinic.csv", index=False, **layout)
+    def write(frame, lineterminator="\n", encoding="utf-8", **layout):
+        text = frame.to_csv(index=False, lineterminator="\n", **layout).replace("\n", lineterminator)
+        (tmp_path / "clinic.csv").write_bytes(text.encode(encoding))
         return tmp_path / "clinic.csv"
 
     return write
