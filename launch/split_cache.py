@@ -4,19 +4,16 @@ from importlib.metadata import version
 
 import numpy as np
 
-from ordinal_jax.dataset import Dataset, digest
-from ordinal_jax.files import cache_folder, replacing
+from ordinal_jax.cache import cache_path
+from ordinal_jax.dataset import Dataset
+from ordinal_jax.files import replacing
 from ordinal_jax.options import SplitOptions
 from ordinal_jax.splits import Split, make_split
-
-_FORMAT_VERSION = 1
 
 
 def cached_split(dataset: Dataset, options: SplitOptions) -> Split:
     rows = dataset.labels, dataset.groups, dataset.parts
-    path = (
-        cache_folder() / "splits" / f"{digest(_FORMAT_VERSION, version('scikit-learn'), options, *rows)}.npz"
-    )
+    path = cache_path("splits", version("scikit-learn"), options, *rows).with_suffix(".npz")
     if not path.exists():
         split = make_split(dataset, options)
         with replacing(path) as partial:

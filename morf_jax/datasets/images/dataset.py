@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from morf_jax.datasets.cache import file_digests
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import finding
 from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
@@ -19,6 +18,7 @@ from morf_jax.datasets.images.stack import Stack, build_stack
 from morf_jax.datasets.limits import MAX_FILE_BYTES, check_limit
 from morf_jax.datasets.listing import with_classes
 from morf_jax.datasets.options import BusiOptions, ImagesOptions
+from ordinal_jax.cache import file_digests
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.errors import InputError
 from ordinal_jax.storage import Model

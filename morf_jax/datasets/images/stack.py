@@ -22,9 +22,9 @@ import filelock
 import numpy as np
 from tqdm import tqdm
 
-from morf_jax.datasets.cache import cache_path
 from morf_jax.datasets.damage import DamagedFile
 from morf_jax.datasets.images.pixels import Recipe, fit_picture
+from ordinal_jax.cache import cache_path
 from ordinal_jax.files import remove_partial_files, replacing, write_json
 
 _MAX_THREADS = 8

@@ -13,7 +13,6 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from morf_jax.datasets.cache import cache_path, file_stamps
 from morf_jax.datasets.lidc.annotations import annotated_series, read_latest
 from morf_jax.datasets.lidc.crops import (
     Crops,
@@ -29,6 +28,7 @@ from morf_jax.datasets.lidc.nodules import Mark, Nodule, group_marks
 from morf_jax.datasets.scans.dicom import Series, ct_series_uid, open_series
 from morf_jax.datasets.scans.recognition import is_dicom
 from morf_jax.datasets.walk import files_below
+from ordinal_jax.cache import cache_path, file_stamps
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import write_json
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from morf_jax.datasets.cache import file_digest
 from morf_jax.datasets.lidc.crops import (
     KINDS,
     OUTLINE_WHITE,
@@ -24,6 +23,7 @@ from morf_jax.datasets.lidc.unpacked import cached_crops
 from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
 from morf_jax.datasets.walk import files_below
+from ordinal_jax.cache import file_digest
 from ordinal_jax.dataset import UNLABELLED, Dataset, digest
 from ordinal_jax.errors import InputError
 from ordinal_jax.storage import Model

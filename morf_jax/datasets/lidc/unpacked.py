@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from morf_jax.datasets.cache import cache_path
 from morf_jax.datasets.lidc.crops import Crops, from_arrays, to_arrays
+from ordinal_jax.cache import cache_path
 from ordinal_jax.files import replacing
 
 

@@ -13,7 +13,6 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from tensorflow_datasets.proto import tf_example_pb2
 
-from morf_jax.datasets.cache import file_digests
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
@@ -23,6 +22,7 @@ from morf_jax.datasets.images.stack import Stack, build_stack
 from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
 from morf_jax.datasets.options import TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
+from ordinal_jax.cache import file_digests
 from ordinal_jax.classes import encode_labels, encode_parts
 from ordinal_jax.dataset import Dataset
 from ordinal_jax.errors import InputError

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from morf_jax.datasets import cache
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.options import ImagesOptions
+from ordinal_jax import cache
 from ordinal_jax.errors import InputError
 from ordinal_jax.tables.options import TableFileOptions
 
