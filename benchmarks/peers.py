@@ -4,7 +4,7 @@
     python benchmarks/peers.py --dataset=lidc --data=crops.npz [--protocol=2-2]
 
 On a table they are gradient boosting and mord, on the features that our methods get. On LIDC it is a
-cumulative logit of the nodule's diameter alone. Each is tuned by cross-validation on the training rows.
+cumulative logit of the nodule's diameter alone. The first two are tuned within the training rows.
 """
 
 import sys

@@ -59,7 +59,7 @@ def iterations(work: Callable) -> int:
 
     def counted(*arguments: object) -> tuple:
         x, result = solve(*arguments)
-        counts.append(np.sum(result.iterations))
+        counts.append(np.asarray(result.iterations).sum())
         return x, result
 
     with mock.patch.object(ShardedTable, "solve", counted):
