@@ -22,7 +22,7 @@ HEADS = {
     "coral": "morf_jax.heads.cumulative:coral",
     "corn": "morf_jax.heads.sequential:corn",
 }
-AUGMENTATIONS = ("mirror", "flip", "rotate", "reverse", "shift", "noise")
+AUGMENTATIONS = ("mirror", "flip", "rotate", "reverse", "shift", "warp", "contrast", "noise")
 WIDE_OUTPUTS = 256
 """The dense layer's outputs for the forests that do not use each output exactly once."""
 MAX_NODES = 2**16
@@ -42,7 +42,7 @@ class ImageOptions(LoopOptions):
         choices=("whole", "centre"),
     )
     learning_rate: float | None = option(
-        None, "Adam's highest rate; by default 0.002, or 0.0003 with --pretrained.", above=0
+        None, "Adam's highest rate; by default 0.002, or 0.001 with --pretrained.", above=0
     )
     weight_decay: float = option(1e-4, "L2 decay, added to the gradient.", minimum=0)
     schedule: str = option(
@@ -53,7 +53,7 @@ class ImageOptions(LoopOptions):
     augment: tuple[str, ...] = option(
         ("mirror", "shift"),
         "Random changes in training: mirror is left-right, flip is upside down, rotate is by quarter turns, "
-        "and reverse is the channels' order. Leave it empty for none.",
+        "reverse is the channels' order, and warp tilts, zooms and stretches. Leave it empty for none.",
         choices=AUGMENTATIONS,
     )
     average_views: bool = option(
@@ -76,7 +76,7 @@ class ImageOptions(LoopOptions):
         if self.backbone is None:
             object.__setattr__(self, "backbone", "resnet18" if self.pretrained else "small")
         if self.learning_rate is None:
-            object.__setattr__(self, "learning_rate", 3e-4 if self.pretrained else 2e-3)
+            object.__setattr__(self, "learning_rate", 1e-3 if self.pretrained else 2e-3)
 
 
 @dataclass(frozen=True, kw_only=True)

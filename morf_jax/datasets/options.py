@@ -112,22 +112,21 @@ _LIDC_PRESETS: dict[str, dict] = {
     "default": {"augment": ("mirror", "flip", "rotate", "shift"), "pooling": "centre", "weight_decay": 2e-3},
     "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
 }
+_BUSI_PRESETS: dict[str, dict] = {
+    "default": {
+        "image_size": (96,),
+        "augment": ("mirror", "shift", "warp", "contrast"),
+        "epochs": 25,
+        "batch_size": 16,
+        "keep": "last",
+        "meta_every": 8,
+    },
+    "paper": {"learning_rate": 5e-5, "weight_decay": 5e-5, "augment": ("mirror", "noise"), "repeats": 3},
+}
 
 DATASETS = {
     "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
-    "busi": Entry(
-        "morf_jax.datasets.busi",
-        BusiOptions,
-        {
-            "paper": {
-                "learning_rate": 5e-5,
-                "weight_decay": 5e-5,
-                "augment": ("mirror", "noise"),
-                "repeats": 3,
-            }
-        },
-        read_options=TableFileOptions,
-    ),
+    "busi": Entry("morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=TableFileOptions),
     "images": Entry("morf_jax.datasets.images.dataset", ImagesOptions, read_options=TableFileOptions),
     "tfds": Entry("morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions),
 }

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from morf_jax.augment import NOISE, augment, mean_over_views
+from morf_jax.augment import CONTRAST, NOISE, WARP, augment, mean_over_views
 from morf_jax.options import AUGMENTATIONS
 
 KEY = jax.random.key(0)
@@ -44,6 +44,32 @@ def test_the_mean_counts_each_view_once(kinds, views):
 
 def test_noise_has_its_stated_size():
     assert np.std(augment(KEY, COPIES, ["noise"]) - COPIES) == pytest.approx(NOISE, rel=0.05)
+
+
+def test_a_warp_is_affine_and_fills_its_stated_range():
+    grid = np.indices((41, 61), np.float32).transpose(1, 2, 0)  # each pixel holds its own place
+    found = np.asarray(augment(KEY, np.stack([grid] * 300), ["warp"]))
+    centre = found[:, 20, 30]
+    matrices = np.stack([found[:, 25, 30] - centre, found[:, 20, 35] - centre], axis=2) / 5
+    np.testing.assert_allclose(found[:, 12, 37], centre + matrices @ [-8, 7], atol=1e-3)
+    scales = np.log(np.linalg.norm(matrices, axis=1))
+    seen = {
+        "angle": np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0]),
+        "zoom": scales.mean(1),
+        "stretch": np.diff(scales) / 2,
+        "down": (centre[:, 0] - 20) / 41,
+        "right": (centre[:, 1] - 30) / 61,
+    }
+    for name, limit in WARP.items():
+        assert (seen[name].min(), seen[name].max()) == pytest.approx((-limit, limit), rel=0.05)
+
+
+def test_contrast_keeps_black_and_fills_its_stated_range():
+    greys = np.tile(np.float32([0, 1 / np.e, 1]), (300, 1, 1))[..., None]
+    black, grey, white = np.asarray(augment(KEY, greys, ["contrast"]))[:, 0, :, 0].T
+    assert not black.any()
+    for name, seen in {"gain": np.log(white), "gamma": np.log(np.log(white / grey))}.items():
+        assert (seen.min(), seen.max()) == pytest.approx((-CONTRAST[name], CONTRAST[name]), rel=0.05)
 
 
 def test_draws_do_not_depend_on_the_devices():
