@@ -37,15 +37,15 @@ def report_failure(error: BaseException) -> int:
         print("Interrupted. The same command resumes.", file=sys.stderr)
         return 130
     print(f"error: {explain(error)}", file=sys.stderr)
-    return 1 if isinstance(error, TrainingError) or _disk_is_full(error) else 2
+    return 1 if isinstance(error, TrainingError) or disk_is_full(error) else 2
 
 
-def _disk_is_full(error: Exception) -> bool:
+def disk_is_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def explain(error: Exception) -> str:
-    if _disk_is_full(error):
+    if disk_is_full(error):
         return f"The disk is full ({error}). The last checkpoint is kept; free space and repeat the command."
     return str(error)
 

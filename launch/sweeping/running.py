@@ -1,7 +1,6 @@
 """Does a sweep's runs one after another in this process, and then sums up all that are finished."""
 
 import dataclasses
-import errno
 import itertools
 import sys
 import traceback
@@ -10,7 +9,7 @@ from pathlib import Path
 import jax
 
 from launch import pipeline, run_folder
-from launch.command import EXPECTED_FAILURES, explain
+from launch.command import EXPECTED_FAILURES, disk_is_full, explain
 from launch.sweeping import comparisons, folder, summary
 from launch.sweeping.outcomes import Data, gather
 from launch.sweeping.plan import Plan, Run
@@ -79,7 +78,7 @@ def _train(
                     planned.settings, data[planned.settings.dataset_options].dataset, workdir / planned.name
                 )
             except Exception as error:  # one setting may exhaust the memory, say, and the others still count
-                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                if disk_is_full(error):
                     raise
                 expected = isinstance(error, EXPECTED_FAILURES)
                 message = explain(error) if expected else f"{type(error).__name__}: {error}"

@@ -99,10 +99,8 @@ class Recipe:
         validate = make_validate(lambda *args: apply(one_view, *args), self._dataset, self._split.validation)
         trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)
         params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
-        note = f"The model is that of epoch {trained.epoch} of {len(trained.history)}."
-        return Model(spec, trained.arrays | {"params": params}), Diagnostics(
-            {"history": trained.history}, (note,)
-        )
+        diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
+        return Model(spec, trained.arrays | {"params": params}), diagnostics
 
 
 def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batches:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from mtor_jax.dmtor import TaskLayers, make_step
-from mtor_jax.methods.dmtor import kept_epoch, single_task_layers, stored_network
+from mtor_jax.methods.dmtor import single_task_layers, stored_network
 from mtor_jax.methods.inputs import encode, fit_encoding
 from mtor_jax.networks import initial_params, prior_cuts, train_network
 from mtor_jax.options import SingleNetworkOptions
@@ -46,7 +46,7 @@ def fit(
         options=options,
         workdir=workdir,
     )
-    diagnostics = Diagnostics({"history": trained.history}, (kept_epoch(trained),))
+    diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
     return encoding.model({"network": shape}, trained.arrays), diagnostics
 
 

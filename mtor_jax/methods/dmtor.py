@@ -12,7 +12,6 @@ from ordinal_jax.dataset import Dataset
 from ordinal_jax.method import Diagnostics, Outputs
 from ordinal_jax.splits import Split
 from ordinal_jax.storage import Model
-from ordinal_jax.training.loop import Trained
 
 
 def fit(
@@ -37,7 +36,7 @@ def fit_encoded(
         "history": trained.history,
         "thresholds": thresholds_table(encoding, trained.arrays["thresholds"]),
     }
-    return encoding.model({"network": shape}, trained.arrays), Diagnostics(tables, (kept_epoch(trained),))
+    return encoding.model({"network": shape}, trained.arrays), Diagnostics(tables, (trained.note,))
 
 
 def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
@@ -57,7 +56,3 @@ def single_task_layers(options: SingleNetworkOptions) -> dict[str, Any]:
         "shared_layers": () if own else options.hidden_layers,
         "task_layers": options.hidden_layers if own else (),
     }
-
-
-def kept_epoch(trained: Trained) -> str:
-    return f"The model is that of epoch {trained.epoch} of {len(trained.history)}."

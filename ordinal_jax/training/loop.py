@@ -57,6 +57,10 @@ class Trained(NamedTuple):
     epoch: int
     history: pd.DataFrame
 
+    @property
+    def note(self) -> str:
+        return f"The model is that of epoch {self.epoch} of {len(self.history)}."
+
 
 def train(
     learner: Learner, state: Any, batches: Batches, options: LoopOptions, workdir: Path | None = None
