@@ -24,7 +24,7 @@ def fit_link(scores: np.ndarray, rows: Rows) -> dict[str, np.ndarray]:
     spread = np.sqrt(np.average(deviations**2, weights=rows.weights))
     scale = spread if spread > 1e-4 else 1.0
     single = dataclasses.replace(rows, features=(deviations / scale)[:, None].astype(scores.dtype))
-    result = fit_linear(single, LinearOptions(lam=_SLOPE_PENALTY / counts.sum()), shared_part=False).result
+    result = fit_linear(single, LinearOptions(lam=_SLOPE_PENALTY / counts.sum())).result
     slope = result.coef[0] / scale
     link = {"slope": slope, "cuts": result.thresholds + (slope * means)[:, None]}
     return {name: array.astype(result.coef.dtype) for name, array in link.items()}

@@ -14,7 +14,6 @@ from mtor_jax.blocks import Blocks, block_scores, block_squares, block_sums
 from mtor_jax.losses import term_weights, threshold_loss
 from mtor_jax.prox import l21_prox, project_ordered
 
-_TOWARDS_MEAN = 0.1
 _TOWARDS_ZERO = 0.01
 
 
@@ -31,7 +30,9 @@ class Objective:
     rho: float = 0.5
     outer_thresholds: tuple[float, ...] = ()
     shared_part: bool = False
+    ridge: float = 0.0
     threshold_penalty: float = 1.0
+    threshold_tie: float = 0.1
     separate: bool = False
     axis_name: str | None = None
 
@@ -81,14 +82,14 @@ def summarise(objective: Objective, blocks: Blocks, weights: jax.Array) -> Summa
     offsets = 0 * means if objective.separate else means - jnp.sum(means * sizes, 1, keepdims=True) / total
 
     guess, cut_curvature = _null_model(objective, counts)
-    ridge = (_TOWARDS_MEAN + _TOWARDS_ZERO) * objective.threshold_penalty
+    pull = (objective.threshold_tie * (not objective.separate) + _TOWARDS_ZERO) * objective.threshold_penalty
     outer = sum(jax.nn.sigmoid(end) * jax.nn.sigmoid(-end) for end in objective.outer_thresholds) * sizes
     # The floor keeps the rounding noise of a constant column from passing for its spread.
     variances = jnp.maximum(squares - means**2, 1e-4 * squares + (1e-5 * blocks.origin[:, None]) ** 2)
-    columns = variances * (cut_curvature.sum(1) + outer) + offsets**2 * (ridge * guess.shape[1] + outer)
+    columns = variances * (cut_curvature.sum(1) + outer) + offsets**2 * (pull * guess.shape[1] + outer)
     if objective.shared_part:
         columns = jnp.concatenate([columns.sum(1, keepdims=True), columns], axis=1)
-    curvature = Unknowns(jnp.where(columns > 0, columns / total, 1), (cut_curvature + ridge) / total)
+    curvature = Unknowns(jnp.where(columns > 0, columns / total, 1), (cut_curvature + pull) / total)
     return Summary(total, counts / total, means, offsets, guess, curvature)
 
 
@@ -138,18 +139,23 @@ def smooth_part(
 
 def threshold_ridge(objective: Objective, thresholds: jax.Array) -> jax.Array:
     spread = 0 if objective.separate else jnp.sum((thresholds - thresholds.mean(0)) ** 2)
-    return objective.threshold_penalty * (_TOWARDS_MEAN * spread + _TOWARDS_ZERO * jnp.sum(thresholds**2)) / 2
+    squares = objective.threshold_tie * spread + _TOWARDS_ZERO * jnp.sum(thresholds**2)
+    return objective.threshold_penalty * squares / 2
 
 
 def penalty(objective: Objective, summary: Summary, lam: jax.Array, columns: jax.Array) -> jax.Array:
+    squares = objective.ridge * jnp.sum(columns**2) / (2 * summary.total)
     if objective.separate:
-        return jnp.sum(lam * summary.class_shares.sum(1) * jnp.abs(columns))
-    return lam * jnp.linalg.norm(columns, axis=1).sum()
+        return squares + jnp.sum(lam * summary.class_shares.sum(1) * jnp.abs(columns))
+    return squares + lam * jnp.linalg.norm(columns, axis=1).sum()
 
 
 def penalty_prox(
     objective: Objective, summary: Summary, lam: jax.Array, columns: jax.Array, steps: jax.Array
 ) -> jax.Array:
+    # The ridge joins the prox's own square, which shrinks its centre and its step alike.
+    shrinkage = 1 + steps * objective.ridge / summary.total
+    columns, steps = columns / shrinkage, steps / shrinkage
     if objective.separate:
         amounts = steps * lam * summary.class_shares.sum(1)
         return columns - jnp.clip(columns, -amounts, amounts)

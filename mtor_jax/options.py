@@ -59,8 +59,9 @@ class LinearOptions(LossOptions, CrossValidationOptions):
         "The λ of least held-out loss, or the largest within one standard error of it.",
         choices=("best", "one_se"),
     )
+    ridge: float = option(0.0, "An L2 penalty on the weights; it fades as the rows grow.", minimum=0)
     threshold_penalty: float = option(
-        1.0, "Scales the ridge that keeps the thresholds of absent classes finite.", minimum=0
+        1.0, "Scales the penalty that keeps the thresholds of absent classes finite.", minimum=0
     )
     solver: str = option(
         "joint",
@@ -75,6 +76,7 @@ class LinearOptions(LossOptions, CrossValidationOptions):
 @dataclass(frozen=True, kw_only=True)
 class RmtorOptions(LinearOptions):
     shared_part: bool = option(True, "Add weights that all tasks share to each task's own.")
+    threshold_tie: float = option(5.0, "How hard the tasks' thresholds are pulled to their mean.", minimum=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +135,7 @@ class SvmOptions(SettingOptions, CrossValidationOptions):
 
 _PAPER_LOSS = {"loss": "immediate", "outer_thresholds": (-5.0, 5.0)}
 _PAPER_LINEAR = {**_PAPER_LOSS, "solver": "alternating"}
+_PLAIN_TASKS = {"shared_part": False, "threshold_tie": 0.1}
 _NETWORK = {"epochs": 100, "batch_size": 128, "patience": 10, "knots": 3}
 _PAPER_NETWORK = {
     "epochs": 50,
@@ -147,7 +150,7 @@ _THRESHOLD_NETWORK_PRESETS: dict[str, dict] = {"default": _NETWORK, "paper": _PA
 _SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}
 
 METHODS: dict[str, Entry] = {
-    "rmtor": Entry("mtor_jax.methods.rmtor", RmtorOptions, {"paper": _PAPER_LINEAR | {"shared_part": False}}),
+    "rmtor": Entry("mtor_jax.methods.rmtor", RmtorOptions, {"paper": _PAPER_LINEAR | _PLAIN_TASKS}),
     "dmtor": Entry("mtor_jax.methods.dmtor", DmtorOptions, _THRESHOLD_NETWORK_PRESETS),
     "stor": Entry("mtor_jax.baselines.stor", StorOptions, {"paper": _PAPER_LINEAR}),
     "dstor": Entry("mtor_jax.baselines.dstor", DstorOptions, _THRESHOLD_NETWORK_PRESETS),

@@ -1,13 +1,13 @@
 """Chooses λ along a path by cross-validation, fits there, and refits on resampled rows."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mtor_jax.objective import Objective
-from mtor_jax.options import LinearOptions
+from mtor_jax.options import LinearOptions, RmtorOptions, StorOptions
 from mtor_jax.rmtor import RmtorResult
 from mtor_jax.rows import Rows
 from mtor_jax.sharded import ShardedTable
@@ -51,17 +51,21 @@ class LinearFit(NamedTuple):
     resampled: RmtorResult | None
 
 
-def fit_linear(rows: Rows, options: LinearOptions, shared_part: bool, separate: bool = False) -> LinearFit:
-    """RMTOR or, with `separate`, a lasso for each task; at `options.lam`, or else at the λ that is best."""
+def fit_linear(rows: Rows, options: LinearOptions) -> LinearFit:
+    """RMTOR or, for `StorOptions`, a lasso for each task; at `options.lam`, or else at the λ that is best."""
+    ties: dict[str, Any] = {}
+    if isinstance(options, RmtorOptions):
+        ties = {"shared_part": options.shared_part, "threshold_tie": options.threshold_tie}
     objective = Objective(
         num_tasks=rows.num_tasks,
         num_classes=rows.num_classes,
         loss=options.loss,
         rho=options.rho,
         outer_thresholds=options.outer_thresholds,
-        shared_part=shared_part,
+        ridge=options.ridge,
         threshold_penalty=options.threshold_penalty,
-        separate=separate,
+        separate=isinstance(options, StorOptions),
+        **ties,
     )
     table = ShardedTable(objective, rows.features, rows.labels, rows.tasks)
     if options.lam is None:

@@ -70,7 +70,9 @@ def fit_rmtor(
     rho: float = 0.5,
     outer_thresholds: tuple[float, ...] = (),
     shared_part: bool = False,
+    ridge: float = 0.0,
     threshold_penalty: float = 1.0,
+    threshold_tie: float = 0.1,
     solver: str = "joint",
     tol: float = 1e-4,
     max_iter: int = 5000,
@@ -90,8 +92,10 @@ def fit_rmtor(
         sample_weight: counts, `(rows,)`; `N` is their sum. Lanes of zeros and ones are folds.
         loss, rho, outer_thresholds: as in `threshold_loss`, for scores of centred features.
         shared_part: write `w_t = w_0 + v_t`, with `w_0` as one more column under the penalty.
-        threshold_penalty: scales `(0.1 Σ_t ‖θ_t - θ̄‖² + 0.01 Σ_t ‖θ_t‖²) / 2N`, which keeps the thresholds
-            of an absent class finite. It too refers to centred features.
+        ridge: adds `ridge · ‖W‖² / 2N`, which helps on few rows with many weak features.
+        threshold_penalty: scales `(threshold_tie Σ_t ‖θ_t - θ̄‖² + 0.01 Σ_t ‖θ_t‖²) / 2N`, which keeps the
+            thresholds of an absent class finite. It too refers to centred features.
+        threshold_tie: how hard the tasks' thresholds are pulled to their mean `θ̄`.
         solver: "joint" is one FISTA over `W` and `θ`; "alternating" takes turns, as the paper does.
         tol, max_iter: as in `fista`.
         axis_name: the `pmap` axis over which the rows are shared out.
@@ -109,7 +113,9 @@ def fit_rmtor(
         rho=rho,
         outer_thresholds=tuple(outer_thresholds),
         shared_part=shared_part,
+        ridge=ridge,
         threshold_penalty=threshold_penalty,
+        threshold_tie=threshold_tie,
         axis_name=axis_name,
     )
     weights = jnp.ones(jnp.shape(labels)) if sample_weight is None else sample_weight

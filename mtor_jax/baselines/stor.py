@@ -17,4 +17,4 @@ def fit(
     dataset: Dataset, split: Split, options: StorOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.knots, options.setting)
-    return fit_encoded(encoding, split, options, shared_part=False, separate=True)
+    return fit_encoded(encoding, split, options)

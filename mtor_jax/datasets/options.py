@@ -44,9 +44,13 @@ class AdniOptions(ColumnOptions):
     )
 
 
+_NHANES_PRESETS = {"default": {"knots": 3, "ridge": 200.0}}
+
 DATASETS = {
     "table": Entry("mtor_jax.datasets.table", TableOptions, read_options=TableFileOptions),
-    "nhanes": Entry("mtor_jax.datasets.nhanes", ColumnOptions, read_options=TableFileOptions),
+    "nhanes": Entry(
+        "mtor_jax.datasets.nhanes", ColumnOptions, _NHANES_PRESETS, read_options=TableFileOptions
+    ),
     "brfss": Entry("mtor_jax.datasets.brfss", ColumnOptions, read_options=TableFileOptions),
     "adni": Entry("mtor_jax.datasets.adni", AdniOptions, read_options=TableFileOptions),
 }

@@ -17,7 +17,7 @@ from mtor_jax.rows import Rows, tie_warning
 class _LinearClassifier(ThresholdClassifier):
     def _fit_rows(self, rows: Rows, options: RmtorOptions) -> LinearFit:
         with jax.enable_x64(rows.features.dtype == np.float64):
-            found = fit_linear(rows, options, options.shared_part)
+            found = fit_linear(rows, options)
             self._link = linear_link(found, rows, options.loss)
         self.coef_, self.thresholds_ = np.array(found.result.coef), np.array(found.result.thresholds)
         self.lam_max_, self.objective_ = float(found.result.lam_max), float(found.result.objective)
@@ -41,7 +41,8 @@ class RMTOR(_LinearClassifier):
         lam: λ, the weight of the L2,1 penalty. `X` is used as given, so scale it first.
         classes: the labels, lowest first. Three or more text labels need it, or an ordered categorical `y`.
         class_weight: None, "balanced", or a dict from label to factor.
-        loss, rho, outer_thresholds, shared_part, threshold_penalty, solver, tol, max_iter: see `fit_rmtor`.
+        loss, rho, outer_thresholds, shared_part, ridge, threshold_penalty, threshold_tie, solver, tol,
+            max_iter: see `fit_rmtor`.
 
     Attributes:
         coef_: `(features, tasks)`.
@@ -65,7 +66,9 @@ class RMTOR(_LinearClassifier):
         rho: float = 0.5,
         outer_thresholds: tuple[float, ...] = (),
         shared_part: bool = False,
+        ridge: float = 0.0,
         threshold_penalty: float = 1.0,
+        threshold_tie: float = 0.1,
         solver: str = "joint",
         tol: float = 1e-4,
         max_iter: int = 5000,
@@ -113,7 +116,9 @@ class RMTORCV(_LinearClassifier):
         rho: float = 0.5,
         outer_thresholds: tuple[float, ...] = (),
         shared_part: bool = False,
+        ridge: float = 0.0,
         threshold_penalty: float = 1.0,
+        threshold_tie: float = 0.1,
         solver: str = "joint",
         tol: float = 1e-4,
         max_iter: int = 5000,

@@ -22,15 +22,12 @@ from ordinal_jax.storage import Model
 def fit(
     dataset: Dataset, split: Split, options: RmtorOptions, workdir: Path | None
 ) -> tuple[Model, Diagnostics]:
-    encoding = fit_encoding(dataset, split, options.knots)
-    return fit_encoded(encoding, split, options, options.shared_part, separate=False)
+    return fit_encoded(fit_encoding(dataset, split, options.knots), split, options)
 
 
-def fit_encoded(
-    encoding: Encoding, split: Split, options: LinearOptions, shared_part: bool, separate: bool
-) -> tuple[Model, Diagnostics]:
+def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tuple[Model, Diagnostics]:
     rows = encoding.rows(split.train)
-    found = fit_linear(rows, options, shared_part, separate)
+    found = fit_linear(rows, options)
     coef, thresholds = found.result.coef, found.result.thresholds
     tables = {
         "coefficients": coefficients_table(encoding, found),
@@ -39,7 +36,7 @@ def fit_encoded(
     if found.path is not None:
         tables["cross_validation"] = path_table(encoding, found, options.lam_rule)
     notes = (
-        _summary(found, separate),
+        _summary(found),
         _path_end_warning(found),
         convergence_warning(found, "--"),
         tie_warning(thresholds, rows, encoding.dataset.classes, encoding.task_names),
@@ -56,10 +53,10 @@ def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
     return threshold_outputs(scores, tasks, arrays["thresholds"], arrays["link"])
 
 
-def _summary(found: LinearFit, separate: bool) -> str:
+def _summary(found: LinearFit) -> str:
     result, selected = found.result, (found.result.coef != 0).any(1)
     lam = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (found.lam.min(), found.lam.max())))
-    where = "in some task" if separate and len(found.lam) > 1 else f"(λ_max = {np.max(result.lam_max):.3g})"
+    where = "in some task" if len(found.lam) > 1 else f"(λ_max = {np.max(result.lam_max):.3g})"
     return (
         f"λ = {lam} keeps {selected.sum()} of {len(selected)} features {where}. "
         f"The solver's residual is {result.residual:.1e} after {result.iterations} iterations."

@@ -5,7 +5,7 @@ import pytest
 
 from mtor_jax.link import fit_link
 from mtor_jax.losses import threshold_loss
-from mtor_jax.options import LinearOptions
+from mtor_jax.options import LinearOptions, StorOptions
 from mtor_jax.path import Path, fit_linear
 from mtor_jax.rows import Rows
 
@@ -22,13 +22,13 @@ def make_rows(count, num_tasks=2):
 
 def test_the_curve_equals_fits_made_one_fold_at_a_time_on_two_devices():
     rows = make_rows(9000)  # enough for both devices
-    path = fit_linear(rows, LinearOptions(cv_folds=3, num_lams=3, tol=1e-5), shared_part=False).path
+    path = fit_linear(rows, LinearOptions(cv_folds=3, num_lams=3, tol=1e-5)).path
     folds = rows.folds(3, 0)
     for lam, loss, mae in zip(path.lams[:, 0], path.loss[:, 0], path.mae[:, 0], strict=True):
         losses, errors = np.zeros((2, len(rows)))
         for fold in range(3):
             training = dataclasses.replace(rows, weights=rows.weights * (folds != fold))
-            result = fit_linear(training, LinearOptions(lam=lam), shared_part=False).result
+            result = fit_linear(training, LinearOptions(lam=lam)).result
             scores, cuts = np.sum(rows.features * result.coef.T[rows.tasks], 1), result.thresholds[rows.tasks]
             losses += (folds == fold) * threshold_loss(scores, cuts, rows.labels)
             errors += (folds == fold) * np.abs((cuts < scores[:, None]).sum(1) - rows.labels)
@@ -37,11 +37,11 @@ def test_the_curve_equals_fits_made_one_fold_at_a_time_on_two_devices():
 
 
 def test_separate_tasks_equal_a_fit_for_each():
-    rows, options = make_rows(100), LinearOptions(lam=0.05, tol=1e-6)
-    together = fit_linear(rows, options, shared_part=False, separate=True).result
+    rows, options = make_rows(100), StorOptions(lam=0.05, ridge=20, tol=1e-6)
+    together = fit_linear(rows, options).result
     for task in range(2):
         own = rows[rows.tasks == task]
-        alone = fit_linear(dataclasses.replace(own, tasks=0 * own.tasks, num_tasks=1), options, False).result
+        alone = fit_linear(dataclasses.replace(own, tasks=0 * own.tasks, num_tasks=1), options).result
         np.testing.assert_allclose(together.coef[:, task], alone.coef[:, 0], atol=1e-4)
         np.testing.assert_allclose(together.thresholds[task], alone.thresholds[0], atol=1e-4)
         assert together.lam_max[task] == pytest.approx(alone.lam_max, rel=1e-4)

@@ -28,7 +28,7 @@ def defaults(method):
 
 
 def stor(rows, features):
-    result = fit_linear(rows, defaults("stor"), shared_part=False, separate=True).result
+    result = fit_linear(rows, defaults("stor")).result
     return np.sum(features @ result.coef > result.thresholds, axis=1)
 
 

@@ -18,7 +18,18 @@ def planted(rows=240, columns=8, seed=0):
     return features.astype(np.float32), np.digitize(latent, [-1, 1, 1.3]), tasks
 
 
-def cvxpy_fit(features, labels, tasks, weights, lam, rho, outer_thresholds=(), shared_part=False):
+def cvxpy_fit(
+    features,
+    labels,
+    tasks,
+    weights,
+    lam,
+    rho,
+    outer_thresholds=(),
+    shared_part=False,
+    ridge=0,
+    threshold_tie=0.1,
+):
     """The least value, and the objective as a function of weights and thresholds."""
     columns, thresholds = cp.Variable((features.shape[1], 3 + shared_part)), cp.Variable((3, 3))
     centred, total = features - np.average(features, 0, weights), 0
@@ -29,8 +40,8 @@ def cvxpy_fit(features, labels, tasks, weights, lam, rho, outer_thresholds=(), s
         for k, cut in cuts.items():
             factors = weights[own] * np.where((labels[own] == k) | (labels[own] == k + 1), 1, rho)
             total += factors @ cp.logistic(cp.multiply(np.where(k < labels[own], -1, 1), scores - cut))
-        total += 0.05 * cp.sum_squares(thresholds[t] - cp.mean(thresholds, 0))
-    total += 0.005 * cp.sum_squares(thresholds)
+        total += threshold_tie / 2 * cp.sum_squares(thresholds[t] - cp.mean(thresholds, 0))
+    total += 0.005 * cp.sum_squares(thresholds) + ridge / 2 * cp.sum_squares(columns)
     objective = total / weights.sum() + lam * cp.sum(cp.norm(columns, axis=1))
     least = cp.Problem(cp.Minimize(objective), [cp.diff(thresholds, axis=1) >= 0]).solve(cp.CLARABEL)
 
@@ -49,6 +60,7 @@ def cvxpy_fit(features, labels, tasks, weights, lam, rho, outer_thresholds=(), s
         ("joint", "all", {}),
         ("joint", "immediate", {}),
         ("joint", "mixed", {"shared_part": True, "outer_thresholds": (-3.0, 4.0)}),
+        ("joint", "all", {"shared_part": True, "ridge": 10.0, "threshold_tie": 5.0}),
         ("alternating", "all", {"shared_part": True}),
         ("alternating", "immediate", {"outer_thresholds": (-3.0, 4.0)}),
     ],
@@ -65,12 +77,15 @@ def test_both_solvers_reach_cvxpys_objective(solver, loss, extras):
 
 
 @pytest.mark.filterwarnings("ignore:.*(disp|Unknown solver options)")  # mord's call to SciPy
-@pytest.mark.parametrize(("loss", "peer"), [("all", mord.LogisticAT), ("immediate", mord.LogisticIT)])
-def test_one_task_without_a_penalty_equals_mord(loss, peer):
+@pytest.mark.parametrize(
+    ("loss", "peer", "ridge"),
+    [("all", mord.LogisticAT, 0), ("immediate", mord.LogisticIT, 0), ("all", mord.LogisticAT, 30)],
+)
+def test_one_task_without_lambda_equals_mord(loss, peer, ridge):
     features, labels, tasks = planted()
-    settings = {"loss": loss, "threshold_penalty": 0.0, "tol": 1e-6}
+    settings = {"loss": loss, "ridge": ridge, "threshold_penalty": 0.0, "tol": 1e-6}
     result = fit_rmtor(features, labels, 0 * tasks, 0.0, num_classes=4, num_tasks=1, **settings)
-    expected = peer(alpha=0).fit(features.astype(float), labels)
+    expected = peer(alpha=ridge).fit(features.astype(float), labels)
     np.testing.assert_allclose(result.coef[:, 0], expected.coef_, atol=2e-4)
     np.testing.assert_allclose(result.thresholds[0], expected.theta_, atol=2e-3)
 
