@@ -44,13 +44,15 @@ class AdniOptions(ColumnOptions):
     )
 
 
-_NHANES_PRESETS = {"default": {"knots": 3, "ridge": 200.0}}
+_SURVEY = {"ridge": 200.0}  # a survey has many columns, each of which says little
+_NHANES_PRESETS = {"default": _SURVEY | {"knots": 3}}
+_BRFSS_PRESETS = {"default": _SURVEY}
 
 DATASETS = {
     "table": Entry("mtor_jax.datasets.table", TableOptions, read_options=TableFileOptions),
     "nhanes": Entry(
         "mtor_jax.datasets.nhanes", ColumnOptions, _NHANES_PRESETS, read_options=TableFileOptions
     ),
-    "brfss": Entry("mtor_jax.datasets.brfss", ColumnOptions, read_options=TableFileOptions),
+    "brfss": Entry("mtor_jax.datasets.brfss", ColumnOptions, _BRFSS_PRESETS, read_options=TableFileOptions),
     "adni": Entry("mtor_jax.datasets.adni", AdniOptions, read_options=TableFileOptions),
 }

@@ -11,6 +11,7 @@ from launch import flags, sweep
 from launch.sweeping.plan import make_plan
 
 FILES = sorted((Path(__file__).parents[3] / "benchmarks").glob("*/*.flags"))
+TINY = {"epochs": 1, "backbone": "small", "pretrained": "", "num_lams": 3, "train_rows": 100}
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
@@ -37,12 +38,14 @@ def made_up(crops_file, tmp_path_factory):
     pd.DataFrame(adni | {"DX": np.array(["CN", "MCI", "Dementia"])[grades]}).to_csv(folder / "adni.csv")
     brfss = {"_BMI5CAT": grades + 2, "_AGEG5YR": ages // 7, "GENHLTH": random.integers(1, 6, 200)}
     pd.DataFrame(brfss).to_csv(folder / "brfss.csv")
+    pd.DataFrame({"score": 12 * grades, "school": ages % 3, "x": ages}).to_csv(folder / "school.csv")
     return {
         "lidc": [f"--data={crops_file}"],
         "busi": [f"--data={folder / 'busi'}", "--image_size=32"],
         "adni": [f"--data={folder / 'adni.csv'}"],
         "brfss": [f"--data={folder / 'brfss.csv'}"],
         "nhanes": [],
+        "table": [f"--data={folder / 'school.csv'}"],
     }
 
 
@@ -52,8 +55,8 @@ def test_its_first_and_last_runs_train_and_are_reported(path, made_up, tmp_path)
     whole = plan(f"--flagfile={path}")
     first = whole.runs[0].settings
     words = [f"--flagfile={path}", "--folds=0", f"--workdir={tmp_path}", *made_up[first.dataset]]
-    for flag, value in {"epochs": 1, "backbone": "small", "pretrained": "", "num_lams": 3}.items():
-        if flag in first.as_json():
+    for flag, value in TINY.items():
+        if first.as_json().get(flag):
             words.append(f"--{'grid=' * (flag in whole.varied)}{flag}={value}")
     count = len(plan(*words).runs)
     assert sweep.main([*words, f"--shard=1/{max(count - 1, 1)}"]) == 0
