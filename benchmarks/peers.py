@@ -3,8 +3,8 @@
     python benchmarks/peers.py --dataset=nhanes --data=nhanes_2009_2018.csv.gz [--train_rows=400]
     python benchmarks/peers.py --dataset=lidc --data=crops.npz [--protocol=2-2]
 
-On a table they are gradient boosting and mord, on the features that our methods get. On LIDC it is a
-cumulative logit of the nodule's diameter alone. The first two are tuned within the training rows.
+On a table they are gradient boosting and mord, on our features and tuned within the training rows. On LIDC
+it is a cumulative logit of the nodule's diameter alone.
 """
 
 import sys
@@ -53,17 +53,20 @@ def tuned(model: BaseEstimator, **grid: list) -> GridSearchCV:
     )
 
 
-def peers(chosen: settings.Settings, dataset: Dataset, split: Split) -> tuple[np.ndarray, dict]:
-    """Every row's features, and the models by name."""
+def peers(chosen: settings.Settings, dataset: Dataset, split: Split) -> dict[str, tuple]:
+    """For each name, a model and every row's features."""
     if chosen.dataset == "lidc":
         crops = read_crops(Path(chosen.dataset_options.data)).arrays
         diameters = pd.Series(crops["diameter_mm"], crops["nodule_id"])[dataset.ids]
-        return np.log(diameters.to_numpy())[:, None], {"diameter": Mord()}
-    features = fit_encoding(dataset, split).rows(np.arange(len(dataset))).features
+        return {"diameter": (Mord(), np.log(diameters.to_numpy())[:, None])}
+    plain, splines = (
+        fit_encoding(dataset, split, knots).rows(np.arange(len(dataset))).features for knots in (0, 3)
+    )
     boosting = Boosting(learning_rate=0.05, max_iter=500, early_stopping=True, random_state=0)
-    return features, {
-        "boosting": tuned(boosting, max_leaf_nodes=[4, 16]),
-        "mord": tuned(Mord(), alpha=[1, 10, 100]),
+    return {
+        "boosting": (tuned(boosting, max_leaf_nodes=[4, 16]), plain),
+        "mord": (tuned(Mord(), alpha=[1, 10, 100]), plain),
+        "mord on our splines": (tuned(Mord(), alpha=[20, 200, 2000]), splines),
     }
 
 
@@ -75,9 +78,8 @@ def main() -> None:
     for fold in range(FOLDS):
         chosen = settings.resolve(given | {"fold": str(fold)})
         dataset, split = pipeline.cut(whole, chosen)
-        features, models = peers(chosen, dataset, split)
         fitted = np.r_[split.train, split.validation]  # ours use these to choose an epoch or to calibrate
-        for name, model in models.items():
+        for name, (model, features) in peers(chosen, dataset, split).items():
             model.fit(features[fitted], dataset.labels[fitted])
             errors = np.abs(model.predict(features[split.test]) - dataset.labels[split.test])
             scores.append({"peer": name, "accuracy": np.mean(errors == 0), "mae": errors.mean()})
