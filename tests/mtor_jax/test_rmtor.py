@@ -61,6 +61,7 @@ def cvxpy_fit(
         ("joint", "immediate", {}),
         ("joint", "mixed", {"shared_part": True, "outer_thresholds": (-3.0, 4.0)}),
         ("joint", "all", {"ridge": 20.0, "threshold_tie": 5.0}),
+        ("joint", "all", {"ridge": 10.0, "shared_part": True}),
         ("alternating", "all", {"shared_part": True}),
         ("alternating", "immediate", {"outer_thresholds": (-3.0, 4.0)}),
     ],
