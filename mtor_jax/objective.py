@@ -21,7 +21,7 @@ _TOWARDS_ZERO = 0.01
 class Objective:
     """What is minimised, λ aside; `fit_rmtor` explains the fields. Hashable, so static under `jit`.
 
-    With `separate` and no `threshold_tie`, it is a lasso for each task, with a λ for each.
+    With `separate`, nothing ties the tasks together: it is a lasso for each, with a λ for each.
     """
 
     num_tasks: int
@@ -82,7 +82,7 @@ def summarise(objective: Objective, blocks: Blocks, weights: jax.Array) -> Summa
     offsets = 0 * means if objective.separate else means - jnp.sum(means * sizes, 1, keepdims=True) / total
 
     guess, cut_curvature = _null_model(objective, counts)
-    pull = (objective.threshold_tie + _TOWARDS_ZERO) * objective.threshold_penalty
+    pull = (objective.threshold_tie * (not objective.separate) + _TOWARDS_ZERO) * objective.threshold_penalty
     outer = sum(jax.nn.sigmoid(end) * jax.nn.sigmoid(-end) for end in objective.outer_thresholds) * sizes
     # The floor keeps the rounding noise of a constant column from passing for its spread.
     variances = jnp.maximum(squares - means**2, 1e-4 * squares + (1e-5 * blocks.origin[:, None]) ** 2)
@@ -138,7 +138,7 @@ def smooth_part(
 
 
 def threshold_ridge(objective: Objective, thresholds: jax.Array) -> jax.Array:
-    spread = jnp.sum((thresholds - thresholds.mean(0)) ** 2)
+    spread = 0 if objective.separate else jnp.sum((thresholds - thresholds.mean(0)) ** 2)
     squares = objective.threshold_tie * spread + _TOWARDS_ZERO * jnp.sum(thresholds**2)
     return objective.threshold_penalty * squares / 2
 

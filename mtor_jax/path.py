@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from mtor_jax.objective import Objective
-from mtor_jax.options import LinearOptions, RmtorOptions
+from mtor_jax.options import LinearOptions, RmtorOptions, StorOptions
 from mtor_jax.rmtor import RmtorResult
 from mtor_jax.rows import Rows
 from mtor_jax.sharded import ShardedTable
@@ -53,7 +53,7 @@ class LinearFit(NamedTuple):
 
 def fit_linear(rows: Rows, options: LinearOptions) -> LinearFit:
     """RMTOR or, for `StorOptions`, a lasso for each task; at `options.lam`, or else at the λ that is best."""
-    ties: dict[str, Any] = {"separate": True, "threshold_tie": 0.0}
+    ties: dict[str, Any] = {}
     if isinstance(options, RmtorOptions):
         ties = {"shared_part": options.shared_part, "threshold_tie": options.threshold_tie}
     objective = Objective(
@@ -64,6 +64,7 @@ def fit_linear(rows: Rows, options: LinearOptions) -> LinearFit:
         outer_thresholds=options.outer_thresholds,
         ridge=options.ridge,
         threshold_penalty=options.threshold_penalty,
+        separate=isinstance(options, StorOptions),
         **ties,
     )
     table = ShardedTable(objective, rows.features, rows.labels, rows.tasks)
