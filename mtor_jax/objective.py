@@ -36,6 +36,10 @@ class Objective:
     separate: bool = False
     axis_name: str | None = None
 
+    @property
+    def effective_tie(self) -> float:
+        return 0.0 if self.separate else self.threshold_tie
+
     def row_losses(self, scores: jax.Array, thresholds: jax.Array, labels: jax.Array) -> jax.Array:
         return threshold_loss(scores, thresholds, labels, self.loss, self.rho, self.outer_thresholds)
 
@@ -82,7 +86,7 @@ def summarise(objective: Objective, blocks: Blocks, weights: jax.Array) -> Summa
     offsets = 0 * means if objective.separate else means - jnp.sum(means * sizes, 1, keepdims=True) / total
 
     guess, cut_curvature = _null_model(objective, counts)
-    pull = (objective.threshold_tie * (not objective.separate) + _TOWARDS_ZERO) * objective.threshold_penalty
+    pull = (objective.effective_tie + _TOWARDS_ZERO) * objective.threshold_penalty
     outer = sum(jax.nn.sigmoid(end) * jax.nn.sigmoid(-end) for end in objective.outer_thresholds) * sizes
     # The floor keeps the rounding noise of a constant column from passing for its spread.
     variances = jnp.maximum(squares - means**2, 1e-4 * squares + (1e-5 * blocks.origin[:, None]) ** 2)
@@ -138,8 +142,8 @@ def smooth_part(
 
 
 def threshold_ridge(objective: Objective, thresholds: jax.Array) -> jax.Array:
-    spread = 0 if objective.separate else jnp.sum((thresholds - thresholds.mean(0)) ** 2)
-    squares = objective.threshold_tie * spread + _TOWARDS_ZERO * jnp.sum(thresholds**2)
+    spread = jnp.sum((thresholds - thresholds.mean(0)) ** 2)
+    squares = objective.effective_tie * spread + _TOWARDS_ZERO * jnp.sum(thresholds**2)
     return objective.threshold_penalty * squares / 2
 
 
