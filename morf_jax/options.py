@@ -10,6 +10,7 @@ BACKBONES = {
     "small": "morf_jax.backbones.small:small",
     "resnet18": "morf_jax.backbones.resnet:resnet18",
     "resnet34": "morf_jax.backbones.resnet:resnet34",
+    "resnet50": "morf_jax.backbones.resnet:resnet50",
     "vgg16": "morf_jax.backbones.vgg:vgg16",
 }
 HEADS = {

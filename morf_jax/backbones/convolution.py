@@ -17,7 +17,7 @@ def convolve(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) 
         kernel = kernel[rows.live, columns.live]
     if jax.default_backend() != "cpu":
         return by_lax(maps, kernel, rows, columns)
-    if winograd.pays(kernel, rows, columns):
+    if winograd.is_faster(kernel, rows, columns):
         return winograd.by_winograd(maps, kernel, rows, columns)
     return by_patches(maps, kernel, rows, columns)
 

@@ -14,6 +14,9 @@ from morf_jax.options import BACKBONES
 class Network(nn.Module):
     """Maps `(batch, height, width, channels)` to `(batch, num_outputs)`.
 
+    Its three stages can also be run apart, as in `network.apply(variables, images, method="feature_maps")`:
+    the whole is `head(pool(feature_maps(images)))`.
+
     Attributes:
         axis_name: the `pmap` axis over which batch norm is synchronised in training.
         conv_dtype: the type that convolutions compute in; by default the input's.
@@ -26,8 +29,13 @@ class Network(nn.Module):
     conv_dtype: str | None = None
     pooling: str = "whole"
 
-    @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        return self.head(self.pool(self.feature_maps(images, train)))
+
+    @nn.compact
+    def feature_maps(self, images: jax.Array, train: bool = False) -> jax.Array:
+        """The backbone's last maps, `(batch, rows, columns, features)`."""
+
         def unit(
             conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1
         ) -> jax.Array:
@@ -42,9 +50,18 @@ class Network(nn.Module):
             )(x)
 
         maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images.transpose(1, 2, 0, 3))
+        return maps.transpose(2, 0, 1, 3)
+
+    def pool(self, maps: jax.Array) -> jax.Array:
+        """Averages feature maps to `(batch, features)`. It needs no variables."""
         if self.pooling == "centre":
-            maps = maps[tuple(slice(side // 4, side - side // 4) for side in maps.shape[:2])]
-        return nn.Dense(self.num_outputs, param_dtype=maps.dtype, name="output")(maps.mean((0, 1)))
+            maps = maps[:, *(slice(side // 4, side - side // 4) for side in maps.shape[1:3])]
+        return maps.mean((1, 2))
+
+    @nn.compact
+    def head(self, features: jax.Array) -> jax.Array:
+        """The dense layer, on the last axis."""
+        return nn.Dense(self.num_outputs, param_dtype=features.dtype, name="output")(features)
 
 
 def trim_kernels(params: dict[str, Any], windows: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """Starts a backbone from PyTorch weights in a safetensors file."""
 
+import pkgutil
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.flax
 
+from morf_jax.options import BACKBONES
 from ordinal_jax.errors import InputError
 
 
@@ -27,6 +31,36 @@ def find_weights(name: str) -> Path:
             f"--pretrained: cannot fetch model.safetensors of {name} from Hugging Face ({error}). "
             "Check the name, or give a local safetensors file."
         ) from error
+
+
+def find_backbone(path: Path) -> str:
+    """The backbone whose convolutions have the names and shapes of those in a safetensors file."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in list(file.keys())}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"`pretrained`: {path} is not a safetensors file ({error}).") from error
+    kernels = {name: shape for name, shape in shapes.items() if len(shape) == 4}
+    first_layers = [shape for name, shape in kernels.items() if name in ("conv1.weight", "features.0.weight")]
+    for backbone in BACKBONES:
+        if any(kernels == _kernel_shapes(backbone, channels=shape[1]) for shape in first_layers):
+            return backbone
+    raise InputError(
+        f"`pretrained`: the convolutions in {path} are not those of {', '.join(BACKBONES)}. "
+        "Give weights of one of these, named as in timm or torchvision."
+    )
+
+
+def _kernel_shapes(backbone: str, channels: int) -> dict[str, tuple[int, ...]]:
+    """A backbone's kernels as PyTorch stores them."""
+    shapes: dict[str, tuple[int, ...]] = {}
+
+    def unit(conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1) -> jax.Array:
+        shapes[f"{conv}.weight"] = (features, x.shape[-1], size, size)
+        return jnp.zeros((1, 1, 1, features))
+
+    jax.eval_shape(lambda: pkgutil.resolve_name(BACKBONES[backbone])(unit, jnp.zeros((1, 1, 1, channels))))
+    return shapes
 
 
 def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, dict[str, Any]]:

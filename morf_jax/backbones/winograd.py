@@ -34,7 +34,7 @@ class _Axis(NamedTuple):
     back: np.ndarray
 
 
-def pays(kernel: jax.Array, rows: Window, columns: Window) -> bool:
+def is_faster(kernel: jax.Array, rows: Window, columns: Window) -> bool:
     """Whether the saving outweighs transforming the kernel, and the type can bear the rounding."""
     if kernel.dtype.itemsize < 4 or kernel.shape[2] < _FEWEST_CHANNELS:
         return False

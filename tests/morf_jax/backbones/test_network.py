@@ -17,6 +17,7 @@ def size(tree):
     [
         ("resnet18", 11_689_512),
         ("resnet34", 21_797_672),
+        ("resnet50", 25_557_032),
         ("vgg16", 138_365_992 - 123_642_856 - 4_224 + 513_000),
     ],
 )
@@ -52,3 +53,11 @@ def test_no_layer_needs_to_know_the_batch_size(backbone):
     images = jax.ShapeDtypeStruct((batch, 64, 64, 16), "float32")
     outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), images)
     assert outputs.shape == (batch, 3)
+
+
+def test_the_stages_make_up_the_whole():
+    network, images = Network("small", 3), np.random.default_rng(0).normal(size=(2, 16, 24, 1)).astype("f")
+    whole, variables = jax.jit(network.init_with_output)(jax.random.key(0), images)
+    maps = jax.jit(lambda images: network.apply(variables, images, method="feature_maps"))(images)
+    assert maps.shape == (2, 2, 3, 128)
+    np.testing.assert_allclose(network.apply(variables, network.pool(maps), method="head"), whole, atol=1e-6)
