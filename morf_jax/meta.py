@@ -39,6 +39,7 @@ def meta_gradient(
     has_aux: bool = False,
     centred: bool = False,
     axis_name: str | None = None,
+    sample_weights: jax.Array | None = None,
 ) -> MetaResult:
     """Differentiates `meta_loss(θ - α ∇_θ mean[w(φ) · tree_losses(θ)])` with respect to `φ`.
 
@@ -55,6 +56,8 @@ def meta_gradient(
         centred: as in `tree_weights`.
         axis_name: the `pmap` axis over which the batch is spread, if any. The gradients and the meta loss
             are then those of the whole batch, provided that batch norm is synchronised over that axis.
+        sample_weights: a factor on each sample's term in the inner step, `(batch,)`. The TWW-Net still sees
+            the plain losses. `meta_loss`, and the weights given to `params_grad`, must apply it themselves.
 
     >>> import jax.numpy as jnp
     >>> from morf_jax import init_tww
@@ -67,11 +70,17 @@ def meta_gradient(
     losses, aux, params_grad = weighted_gradient(tree_losses, params, has_aux, axis_name)
 
     def loss_ahead(tww: TWW) -> jax.Array:
-        step = params_grad(tree_weights(tww, losses, centred, axis_name) * inner_lr)
+        weights = scale_rows(tree_weights(tww, losses, centred, axis_name), sample_weights)
+        step = params_grad(weights * inner_lr)
         return meta_loss(jax.tree.map(lambda value, change: value - change, params, step))
 
     value, tww_grad = device_mean(jax.value_and_grad(loss_ahead)(tww), axis_name)
     return MetaResult(tww_grad, value, losses, aux, params_grad)
+
+
+def scale_rows(values: jax.Array, sample_weights: jax.Array | None) -> jax.Array:
+    """Multiplies each sample's row of `(batch, T)` by its weight, if there are weights."""
+    return values if sample_weights is None else sample_weights[:, None] * values
 
 
 def weighted_gradient(

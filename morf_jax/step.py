@@ -9,7 +9,7 @@ import optax
 
 from morf_jax.forest import Forest, floor_leaves, forest_loss, forest_routing
 from morf_jax.gfs import grouped_feature_selection
-from morf_jax.meta import meta_gradient, weighted_gradient
+from morf_jax.meta import meta_gradient, scale_rows, weighted_gradient
 from morf_jax.tww import TWW, init_tww, tree_weights
 from ordinal_jax.batch import Batch
 from ordinal_jax.training.devices import device_mean
@@ -38,7 +38,7 @@ class StepInfo(NamedTuple):
     Attributes:
         loss: the mean loss of the forest that predicts, before the update and without tree weights.
         meta_loss: the meta loss; equal to `loss` on a step that has no meta update.
-        tree_weights: `(batch, T)`.
+        tree_weights: `(batch, T)`, from each tree's plain loss, whatever the sample's weight.
         routing: `(batch, T, leaves)`. Collect it over an epoch for `update_leaves`.
     """
 
@@ -99,10 +99,14 @@ def make_train_step(
         def tree_losses(params: Any) -> tuple[jax.Array, Any]:
             features, model_state = forward(params)
             share = gfs if inner_lr is None else 0
-            return _mixed_losses(state.forest, features, batch, share, gfs_key), (features, model_state)
+            return _mixed_losses(state.forest, features, batch.labels, share, gfs_key), (
+                features,
+                model_state,
+            )
 
         def meta_loss(params: Any) -> jax.Array:
-            return _mixed_losses(state.forest, forward(params)[0], batch, gfs, gfs_key).mean()
+            losses = _mixed_losses(state.forest, forward(params)[0], batch.labels, gfs, gfs_key)
+            return scale_rows(losses, batch.weights).mean()
 
         def finish(
             state: TrainState,
@@ -116,11 +120,12 @@ def make_train_step(
             weights = (
                 jnp.ones_like(losses) if unweighted else tree_weights(state.tww, losses, centred, axis_name)
             )
-            loss = device_mean(_losses(state.forest, features, batch).mean(), axis_name)
+            loss = device_mean(_weighted_losses(state.forest, features, batch).mean(), axis_name)
             info = StepInfo(
                 loss, loss if ahead is None else ahead, weights, forest_routing(state.forest, features)
             )
-            updates, opt_state = optimizer.update(params_grad(weights), state.opt_state, state.params)
+            gradient = params_grad(scale_rows(weights, batch.weights))
+            updates, opt_state = optimizer.update(gradient, state.opt_state, state.params)
             params = optax.apply_updates(state.params, updates)
             if leaf_lr:
                 state = _descend_leaves(state, features, batch, weights, leaf_lr, axis_name)
@@ -142,6 +147,7 @@ def make_train_step(
                 has_aux=True,
                 centred=centred,
                 axis_name=axis_name,
+                sample_weights=batch.weights,
             )
             direction, tww_opt_state = _TWW_ADAM.update(result.tww_grad, state.tww_opt_state)
             tww = optax.tree.add_scale(state.tww, -tww_lr, direction)
@@ -159,20 +165,21 @@ def make_train_step(
     return step
 
 
-def _losses(forest: Forest, features: jax.Array, batch: Batch) -> jax.Array:
-    losses = forest_loss(forest, features, batch.labels)
-    return losses if batch.weights is None else batch.weights[:, None] * losses
+def _weighted_losses(forest: Forest, features: jax.Array, batch: Batch) -> jax.Array:
+    return scale_rows(forest_loss(forest, features, batch.labels), batch.weights)
 
 
-def _mixed_losses(forest: Forest, features: jax.Array, batch: Batch, gfs: float, key: jax.Array) -> jax.Array:
+def _mixed_losses(
+    forest: Forest, features: jax.Array, labels: jax.Array, gfs: float, key: jax.Array
+) -> jax.Array:
     if gfs == 0:
-        return _losses(forest, features, batch)
+        return forest_loss(forest, features, labels)
     num_trees, num_splits = forest.nodes.shape
     exact = features.shape[1] == forest.nodes.size
-    dealt = _losses(
-        forest, grouped_feature_selection(key, features, num_trees, None if exact else num_splits), batch
+    dealt = forest_loss(
+        forest, grouped_feature_selection(key, features, num_trees, None if exact else num_splits), labels
     )
-    return dealt if gfs == 1 else gfs * dealt + (1 - gfs) * _losses(forest, features, batch)
+    return dealt if gfs == 1 else gfs * dealt + (1 - gfs) * forest_loss(forest, features, labels)
 
 
 def _descend_leaves(
@@ -185,7 +192,7 @@ def _descend_leaves(
 ) -> TrainState:
     def loss(logits: jax.Array) -> jax.Array:
         return jnp.mean(
-            weights * _losses(state.forest._replace(leaves=jax.nn.softmax(logits)), features, batch)
+            weights * _weighted_losses(state.forest._replace(leaves=jax.nn.softmax(logits)), features, batch)
         )
 
     logits = jnp.log(state.forest.leaves)

@@ -61,8 +61,9 @@ def test_the_backbone_learns_on_the_fixed_forest_with_the_new_weights(float64):
 
     def loss(params):
         features, stats = apply(params, state.model_state, batch.inputs, None)
-        losses = batch.weights[:, None] * morf_jax.forest_loss(state.forest, features, batch.labels)
-        return (morf_jax.tree_weights(new.tww, losses) * losses).mean(), (losses.mean(), stats)
+        plain = morf_jax.forest_loss(state.forest, features, batch.labels)
+        losses = batch.weights[:, None] * plain
+        return (morf_jax.tree_weights(new.tww, plain) * losses).mean(), (losses.mean(), stats)
 
     gradient, (mean_loss, stats) = jax.jit(jax.grad(loss, has_aux=True))(state.params)
     chex.assert_trees_all_close(new.params, optax.tree.add_scale(state.params, -RATE, gradient))
