@@ -1,0 +1,112 @@
+"""What each release left on its users' disks still works: runs, checkpoints, pickles and scripts."""
+
+import json
+import pickle
+import runpy
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from tests.stored import probes
+
+ARCHIVES = sorted(Path(__file__).parent.glob("release-*.tar.xz"))
+ESTIMATORS = ["rmtor", "rmtor_shared", "rmtorcv", "dmtor", "dmtor_tasks"]
+
+
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+def unpacked(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(request.param) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def contents(unpacked, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "copy"))
+    return json.loads(Path("contents.json").read_bytes())
+
+
+def train_in_default_workdir(run):
+    before = set(Path("runs").iterdir())
+    status, printed = probes.run("train", *run["flags"])
+    assert status == 0, printed
+    assert set(Path("runs").iterdir()) == before, f"the command did not find {run['workdir']}"
+    return printed
+
+
+@pytest.mark.parametrize("name", [*slow("morf", "coral"), "dmtor"])
+def test_a_stopped_run_goes_on_to_the_same_result(contents, name):
+    workdir = Path(contents["stopped"][name]["workdir"])
+    seconds = pd.read_csv(workdir / "history.csv").train_seconds.tolist()
+    train_in_default_workdir(contents["stopped"][name])
+    assert pd.read_csv(workdir / "history.csv").train_seconds[:2].tolist() == seconds  # not trained again
+    for file in ("history.csv", "predictions.csv"):
+        expected = pd.read_csv(f"resumed/{name}/{file}").drop(columns="train_seconds", errors="ignore")
+        pd.testing.assert_frame_equal(pd.read_csv(workdir / file)[expected.columns], expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("name", ["rmtor", "rmtor_paper", "dmtor", "ce", "morf", "corf_paper"])
+def test_a_command_finds_its_finished_run(contents, name):
+    files = [Path(contents["finished"][name]["workdir"], file) for file in ("predictions.csv", "report.html")]
+    before = [path.read_bytes() for path in files]
+    assert "already finished" in train_in_default_workdir(contents["finished"][name])
+    assert [path.read_bytes() for path in files] == before
+
+
+def test_each_method_and_dataset_takes_the_flags_that_it_took(contents):
+    for flags in contents["commands"]:
+        status, printed = probes.run("train", *flags, "--data=absent.npz")
+        assert status == 2 and "absent.npz" in printed, (printed, flags)  # it got as far as the data
+
+
+def load_estimator(contents, name):
+    record = contents["estimators"][name]
+    X = pd.DataFrame(record["X"], columns=record["columns"]) if record["columns"] else np.array(record["X"])
+    return pickle.loads(Path(f"estimators/{name}.pickle").read_bytes()), X, record
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_pickled_estimator_answers_as_it_did(contents, name):
+    estimator, X, record = load_estimator(contents, name)
+    assert all(hasattr(estimator, attribute) for attribute in record["attributes"])
+    assert repr(clone(estimator)) == repr(estimator)  # both read every parameter, also one added since
+    for copy in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert copy.predict(X, record["task"]).tolist() == record["answers"]["predict"]
+        for method in ("predict_proba", "decision_function"):
+            found = getattr(copy, method)(X, record["task"])
+            np.testing.assert_allclose(found, record["answers"][method], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_pickled_estimator_fits_again_as_it_did(contents, name):
+    estimator, X, record = load_estimator(contents, name)
+    found = estimator.fit(X, record["y"], record["task"]).predict_proba(X, record["task"])
+    np.testing.assert_allclose(found, record["answers"]["predict_proba"], atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["small", *slow("resnet18", "resnet34", "vgg16")])
+def test_a_backbone_keeps_its_arrays_and_its_outputs(contents, name):
+    record = contents["backbones"][name]
+    assert probes.backbone_arrays(name, record["shape"]) == record["arrays"]
+    found, expected = probes.backbone_outputs(name, record["shape"], record["arrays"]), record["outputs"]
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["linen_under_our_step", "nnx_with_our_parts", "dmtor_in_jax", "rmtor_in_jax"]
+)
+def test_an_example_script_still_learns(unpacked, name):
+    names = runpy.run_path(str(unpacked / "examples" / f"{name}.py"))
+    assert names["maes"][2] < 0.5 if name == "rmtor_in_jax" else names["accuracy"] > 0.9
