@@ -160,32 +160,36 @@ def dmtor_arrays(estimator):
     }
 
 
-def dmtor_loss(p):
-    """The mixed loss at ρ = 0.3, under one shared layer and one of the task's own."""
+def dmtor_loss(p, rho):
+    """The mixed loss, under one shared layer and one of the task's own."""
     x = relu(INPUTS @ p["shared_0_kernel"] + p["shared_0_bias"])
     x = relu(np.einsum("ia,iab->ib", x, p["task_0_kernel"][TASKS]) + p["task_0_bias"][TASKS])
     score = np.einsum("ia,ia->i", x, p["output_kernel"][TASKS, :, 0]) + p["output_bias"][TASKS, 0]
     low = p["gaps"][TASKS, 0]
     high = low + softplus(p["gaps"][TASKS, 1])
     by_label = [
-        softplus(score - low) + 0.3 * softplus(score - high),
+        softplus(score - low) + rho * softplus(score - high),
         softplus(low - score) + softplus(score - high),
-        0.3 * softplus(low - score) + softplus(high - score),
+        rho * softplus(low - score) + softplus(high - score),
     ]
     return np.average(np.choose(LABELS, by_label), weights=WEIGHTS)
 
 
-def test_ten_steps_of_dmtor_and_the_moving_average_that_it_keeps():
+@pytest.mark.parametrize(("loss", "rho"), [("all", 1), pytest.param("mixed", 0.3, marks=pytest.mark.slow)])
+def test_ten_steps_of_dmtor_and_the_moving_average_that_it_keeps(loss, rho):
     estimator = DMTOR(shared_layers=(4,), task_layers=(3,), loss="all", optimizer="sgd", batch_size=8)
     unmoved = estimator.set_params(epochs=1, learning_rate=1e-30).fit(INPUTS, LABELS, TASKS, WEIGHTS)
     params = average = {name: x.round(20) for name, x in dmtor_arrays(unmoved).items()}  # biases start at 0
-    estimator.set_params(loss="mixed", rho=0.3, epochs=10, learning_rate=0.2, weight_decay=0.1, averaging=0.4)
+    for task, thresholds in enumerate(unmoved.thresholds_):  # they start at the task's smoothed log-odds
+        counts = np.bincount(LABELS[task == TASKS], WEIGHTS[task == TASKS] / WEIGHTS.mean(), 3) + 0.5
+        np.testing.assert_allclose(sigmoid(thresholds), counts.cumsum()[:2] / counts.sum(), atol=1e-5)
+    estimator.set_params(loss=loss, rho=0.3, epochs=10, learning_rate=0.2, weight_decay=0.1, averaging=0.4)
     estimator.fit(INPUTS, LABELS, TASKS, WEIGHTS)
 
     losses = []
     for number in range(10):
-        losses.append(dmtor_loss(params))
-        slopes = gradients(dmtor_loss, params)
+        losses.append(dmtor_loss(params, rho))
+        slopes = gradients(lambda p: dmtor_loss(p, rho), params)
         params = {
             name: x - 0.2 * (slopes[name] + 0.1 * x * name.endswith("kernel")) for name, x in params.items()
         }

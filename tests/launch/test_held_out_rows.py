@@ -78,7 +78,9 @@ def metrics(workdir):
     return json.loads((workdir / "metrics.json").read_bytes())
 
 
-@pytest.mark.parametrize("name", ["rmtor", pytest.param("dmtor", marks=pytest.mark.slow), "corf"])
+@pytest.mark.parametrize(
+    "name", ["rmtor", *(pytest.param(name, marks=pytest.mark.slow) for name in ("dmtor", "corf"))]
+)
 def test_scrambled_test_rows_leave_the_model_as_it_was(run, name):
     plain, scrambled = run(name), run(name, scrambled=True)
     assert metrics(plain)["test"]["log_loss"] != metrics(scrambled)["test"]["log_loss"]
@@ -86,16 +88,19 @@ def test_scrambled_test_rows_leave_the_model_as_it_was(run, name):
     np.testing.assert_equal(arrays(plain), arrays(scrambled))
 
 
+@pytest.mark.slow
 def test_each_epoch_ends_by_fitting_the_leaves_to_the_training_rows(run):
     leaves = arrays(run("corf"))["fit/forest/leaves"]
     assert leaves[..., 2].max() < 0.01  # one leaf of each tree starts with most of its mass there
 
 
+@pytest.mark.slow
 def test_the_tree_variance_of_a_part_is_the_mean_over_its_rows(run):
     variances = pd.read_csv(run("corf") / "predictions.csv").tree_variance
     assert metrics(run("corf"))["test"]["tree_variance"] == pytest.approx(variances.mean(), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_end_grades_are_scored_by_the_likelier_one_and_strictly(run):
     rows = pd.read_csv(run("rmtor") / "predictions.csv")
     rows["weight"] = pd.read_csv(run("rmtor").parent / "data.csv").weight[TESTED].to_numpy()

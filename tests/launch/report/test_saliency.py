@@ -1,0 +1,36 @@
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import softmax
+
+from launch.report.pictures import saliency
+from ordinal_jax.dataset import Dataset
+
+
+def test_saliency_is_the_change_of_the_expected_class_with_each_pixels_contrast():
+    random, ids = np.random.default_rng(0), np.array(["a", "b", "c"])
+    images, kernel = random.integers(1, 255, (3, 4, 5, 2), np.uint8), random.normal(size=(40, 3)) / 1000
+    images[..., 1] //= 2  # each channel has its own mean
+    source = {"shape": [4, 5, 2], "range": [0, 255]}
+    dataset = Dataset(
+        ids=ids,
+        groups=ids,
+        labels=np.arange(3),
+        classes=tuple("xyz"),
+        take=images.__getitem__,
+        source=source,
+        digest="",
+    )
+
+    def apply(arrays, inputs):
+        return SimpleNamespace(probabilities=jax.nn.softmax(jnp.reshape(inputs, (-1, 40)) @ arrays))
+
+    found = saliency(SimpleNamespace(apply=apply, arrays=kernel), dataset, np.array([2, 0]))
+    for image, heat in zip(images[[2, 0]], found, strict=True):
+        nudges = 1e-4 * np.diag((image - image.mean((0, 1))).ravel())
+        more, less = (
+            softmax((image.ravel() + sign * nudges) @ kernel, axis=1) @ [0, 1, 2] for sign in (1, -1)
+        )
+        np.testing.assert_allclose(heat, np.abs(more - less).reshape(4, 5, 2).sum(-1) / 2e-4, atol=1e-5)
