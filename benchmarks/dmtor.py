@@ -22,13 +22,13 @@ from torch.nn import functional
 from launch.runtime import keep_freed_memory
 from mtor_jax import DmtorNetwork, DmtorState, make_dmtor_step
 from mtor_jax.datasets import brfss
-from mtor_jax.datasets.options import ColumnOptions
+from mtor_jax.deep.training import initial_params, make_optimizer, train_dmtor
 from mtor_jax.methods.inputs import fit_encoding
-from mtor_jax.networks import initial_params, make_optimizer, train_dmtor
 from mtor_jax.options import METHODS, DmtorOptions
 from mtor_jax.rows import Rows
 from ordinal_jax import Batch
-from ordinal_jax.splits import Split
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.splits import Split
 
 OPTIONS = DmtorOptions(**METHODS["dmtor"].presets["default"])
 

@@ -18,12 +18,13 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 
-from launch import flags, pipeline, settings, train
+from launch import flags, train
 from morf_jax.datasets.lidc.crops import read_crops
 from mtor_jax.methods.inputs import fit_encoding
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
 from ordinal_jax.options import FOLDS
-from ordinal_jax.splits import Split
+from ordinal_jax.runs import pipeline, settings
 
 
 class Boosting(HistGradientBoostingClassifier):

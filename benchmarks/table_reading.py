@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from mtor_jax.datasets import table
-from mtor_jax.datasets.options import TableOptions
+from ordinal_jax.data.columns.options import TableOptions
 
 WRITERS = {"csv": "to_csv", "parquet": "to_parquet", "xlsx": "to_excel"}
 PEERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": pd.read_excel}

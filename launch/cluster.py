@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from launch.command import EXPECTED_FAILURES, report_failure
-from ordinal_jax.errors import InputError, TrainingError
+from launch.command import report_failure
+from ordinal_jax.errors import EXPECTED_FAILURES, InputError, TrainingError
 from ordinal_jax.options import Options, option
 
 _HEARTBEAT_SECONDS = 30

@@ -1,64 +1,95 @@
-"""What every command does around its work: help, flags, and a plain message when it fails."""
+"""What every command does around its work: help, flags, the library's log, and a plain message on failure."""
 
-import errno
+import logging
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from launch import flags
-from ordinal_jax.errors import InputError, TrainingError
+from launch.help import describe
+from ordinal_jax.errors import EXPECTED_FAILURES, InputError, TrainingError, disk_is_full, explain
+from ordinal_jax.progress import log, showing_progress
+from ordinal_jax.runs import catalogue, settings
+from ordinal_jax.runs.arguments import Arguments, field_names
 
-EXPECTED_FAILURES = (InputError, TrainingError, OSError)
+_FLAGS = settings.NAMES | field_names(*catalogue.READ_OPTIONS) | {"workdir", "model", "num_hosts"}
+"""A message of any command may name these."""
 
 
 @dataclass(frozen=True)
 class Command:
-    """`python -m launch.<name>`. Calling it with the arguments returns the exit status."""
+    """`python -m launch.<name>`. Calling it with the arguments returns the exit status.
+
+    Attributes:
+        first: the flags that its help starts with.
+    """
 
     about: str | None
     groups: flags.Groups
-    work: Callable[[flags.Given], None]
+    work: Callable[[Arguments], None]
+    first: Sequence[str] = ()
 
     def __call__(self, argv: Sequence[str]) -> int:
+        names = _FLAGS | set(flags.fields_of(self.groups))
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
-            print(f"{self.about}{flags.describe(self.groups)}\n\n--flagfile=FILE reads flags, one to a line.")
+            print(flags.as_flags(self._help(argv), names))
             return 0
         try:
-            self.work(flags.parse(argv, self.groups))
+            with _on_the_console(names):
+                self.work(flags.parse(argv, self.groups))
         except (*EXPECTED_FAILURES, KeyboardInterrupt) as error:
-            return report_failure(error)
+            return report_failure(error, names)
         return 0
 
+    def _help(self, argv: Sequence[str]) -> str:
+        line = "" if "--helpfull" in argv else " ".join(argv)
+        chosen = dict(re.findall(r"(?:^| )--?(method|dataset)[= ](\w+)", line))
+        if re.search(r"(^| )--?data[= ]", line):
+            chosen.setdefault("dataset", catalogue.usual_dataset(chosen.get("method")) or "")
+        ending = "--flagfile=FILE reads flags, one to a line."
+        if self.first:
+            ending += " With --method or --dataset, --help shows their flags alone."
+        return f"{self.about}{describe(self.groups, self.first, **chosen)}\n{ending}"
 
-def report_failure(error: BaseException) -> int:
+
+class _Console(logging.Handler):
+    def __init__(self, names: Collection[str]) -> None:
+        super().__init__()
+        self._names = names
+
+    def emit(self, record: logging.LogRecord) -> None:
+        file = sys.stderr if record.levelno >= logging.ERROR else sys.stdout
+        print(flags.as_flags(record.getMessage(), self._names), file=file, flush=True)
+
+
+@contextmanager
+def _on_the_console(names: Collection[str]) -> Iterator[None]:
+    handler, level, propagate = _Console(names), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with showing_progress():
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+def report_failure(error: BaseException, names: Collection[str] = _FLAGS) -> int:
     """Prints one message, and returns the exit status: 2 for a user's mistake."""
     if not isinstance(error, Exception):
         print("Interrupted. The same command resumes.", file=sys.stderr)
         return 130
-    print(f"error: {explain(error)}", file=sys.stderr)
+    print(f"error: {flags.as_flags(explain(error), names)}", file=sys.stderr)
     return 1 if isinstance(error, TrainingError) or disk_is_full(error) else 2
-
-
-def disk_is_full(error: Exception) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def explain(error: Exception) -> str:
-    if disk_is_full(error):
-        return f"The disk is full ({error}). The last checkpoint is kept; free space and repeat the command."
-    return str(error)
 
 
 def required(flag: str, value: str | None) -> Path:
     if not value:
         raise InputError(f"--{flag} is missing. See --help.")
     return Path(value).expanduser()
-
-
-def check_output(output: Path, *inputs: Path) -> None:
-    """Refuses an output file that would replace a folder or an input."""
-    if output.is_dir():
-        raise InputError(f"--output={output} is a folder. Name a file.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"--output={output} is one of the command's inputs. Choose another name.")

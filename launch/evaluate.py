@@ -6,9 +6,11 @@ python -m launch.evaluate --model=WORKDIR --data=PATH --workdir=DIR
 import sys
 from dataclasses import dataclass
 
-from launch import catalogue, flags, runtime
+from launch import runtime
 from launch.command import Command, required
 from ordinal_jax.options import Options, option
+from ordinal_jax.runs import catalogue
+from ordinal_jax.runs.arguments import Arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,13 +20,12 @@ class EvaluateOptions(Options):
     workdir: str | None = option(None, "A new folder for the predictions, metrics and report.")
 
 
-def _evaluate(given: flags.Given) -> None:
+def _evaluate(given: Arguments) -> None:
     model, data, workdir = (required(name, given.pop(name, None)) for name in ("model", "data", "workdir"))
     runtime.start()
-    from launch import evaluation, stored
+    from ordinal_jax import load
 
-    predictor = stored.Predictor.load(model)
-    evaluation.run(predictor, predictor.read(data, given, labelled=True), str(data), workdir)
+    load(model).evaluate(data, workdir, progress=True, **given)
 
 
 main = Command(__doc__, {"Files": [EvaluateOptions], "Reading the data": catalogue.READ_OPTIONS}, _evaluate)

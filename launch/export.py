@@ -6,9 +6,9 @@ python -m launch.export --model=WORKDIR --output=FILE
 import sys
 from dataclasses import dataclass
 
-from launch import flags
-from launch.command import Command, check_output, required
+from launch.command import Command, required
 from ordinal_jax.options import Options, option
+from ordinal_jax.runs.arguments import Arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,15 +17,16 @@ class ExportOptions(Options):
     output: str | None = option(None, "The file to write.")
 
 
-def _export(given: flags.Given) -> None:
+def _export(given: Arguments) -> None:
     model, output = (required(name, given.get(name)) for name in ("model", "output"))
     import jax
 
-    from launch import stored
+    from ordinal_jax import load
     from ordinal_jax.files import write_bytes
+    from ordinal_jax.runs.outputs import check_output
 
-    check_output(output, *stored.model_folder(model).glob("*"))
-    exported = stored.Predictor.load(model).export()
+    check_output(output)
+    exported = load(model).export()
     write_bytes(output, bytes(exported.serialize()))
     (inputs,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
     print(

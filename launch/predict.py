@@ -6,31 +6,28 @@ python -m launch.predict --model=WORKDIR --input=PATH --output=FILE.csv
 import sys
 from dataclasses import dataclass
 
-from launch import catalogue, flags, runtime
-from launch.command import Command, check_output, required
+from launch import runtime
+from launch.command import Command, required
 from ordinal_jax.options import Options, option
+from ordinal_jax.runs import catalogue
+from ordinal_jax.runs.arguments import Arguments
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(Options):
     model: str | None = option(None, "The workdir of a finished run.")
     input: str | None = option(None, "A file or folder of the kind that the model was trained on.")
-    output: str | None = option(None, "The CSV file to write.")
+    output: str | None = option(None, "The table to write: .csv, .tsv, .xlsx or .parquet.")
 
 
-def _predict(given: flags.Given) -> None:
+def _predict(given: Arguments) -> None:
     model, source, output = (required(name, given.pop(name, None)) for name in ("model", "input", "output"))
     runtime.start()
-    import numpy as np
+    from ordinal_jax import load
+    from ordinal_jax.runs.outputs import check_table_output, write_predictions
 
-    from launch import stored
-    from ordinal_jax.tables.writing import write_csv
-
-    check_output(output, source, *stored.model_folder(model).glob("*"))
-    predictor = stored.Predictor.load(model)
-    dataset = predictor.read(source, given, labelled=False)
-    write_csv(output, predictor.predict(dataset, np.arange(len(dataset))).frame())
-    print(*dataset.notes, f"Wrote {len(dataset)} predictions to {output}", sep="\n")
+    check_table_output(output, source)
+    write_predictions(output, load(model).predict(source, progress=True, **given))
 
 
 main = Command(__doc__, {"Files": [PredictOptions], "Reading the input": catalogue.READ_OPTIONS}, _predict)

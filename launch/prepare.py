@@ -9,11 +9,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from launch import flags
-from launch.command import Command, check_output, required
+from launch.command import Command, required
 from morf_jax.datasets.options import CropOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import Options, option
+from ordinal_jax.runs.arguments import Arguments, build
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,16 +22,18 @@ class PrepareOptions(Options):
     output: str | None = option(None, "The .npz file to write.")
 
 
-def _prepare(given: flags.Given) -> None:
-    output = required("output", flags.build(PrepareOptions, given).output)
-    options = flags.build(CropOptions, given)
-    check_output(output, *([Path(options.data).expanduser()] if options.data else []))
+def _prepare(given: Arguments) -> None:
+    output = required("output", build(PrepareOptions, given).output)
+    options = build(CropOptions, given)
     if output.suffix != ".npz":
         raise InputError(f"--output={output} must end in .npz.")
     from morf_jax.datasets.lidc import crops, dataset
     from morf_jax.datasets.listing import left_out_listing, left_out_note
-    from ordinal_jax.tables.writing import write_csv
+    from ordinal_jax.data.tables.writing import write_csv
+    from ordinal_jax.runs.outputs import check_output
 
+    source = Path(options.data or "").expanduser()
+    check_output(output, *([source] if source.is_file() else []))
     nodules = dataset.prepare(options)
     crops.write_crops(output, nodules)
     print(f"Wrote {len(nodules):,} nodules, as {crops.KINDS[nodules.kind]}, to {output}")

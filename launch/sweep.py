@@ -7,22 +7,29 @@ Any flag of launch.train goes to the methods that use it. The same command resum
 
 import sys
 
-from launch import flags, runtime, settings
+from launch import runtime
 from launch.command import Command, required
-from launch.sweeping.options import SweepOptions
-from launch.sweeping.plan import make_plan
+from ordinal_jax.runs import settings
+from ordinal_jax.runs.arguments import Arguments
+from ordinal_jax.runs.sweeps.options import SweepOptions
+from ordinal_jax.runs.sweeps.plan import make_plan
 
 
-def _sweep(given: flags.Given) -> None:
+def _sweep(given: Arguments) -> None:
     plan = make_plan(given)
     workdir = required("workdir", plan.options.workdir)
     runtime.start()
-    from launch.sweeping import running
+    from ordinal_jax.runs.sweeps import running
 
     running.run(plan, workdir)
 
 
-main = Command(__doc__, {"The sweep": [SweepOptions, settings.Choice], **settings.GROUPS}, _sweep)
+main = Command(
+    __doc__,
+    {"The sweep": [SweepOptions, settings.Choice], **settings.GROUPS},
+    _sweep,
+    first=("methods", "data", "dataset", "label", "classes", "group", "folds", "grid", "workdir"),
+)
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

@@ -9,9 +9,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from launch import cluster, flags, runtime, settings
+from launch import cluster, runtime
 from launch.command import Command
 from ordinal_jax.options import Options, option
+from ordinal_jax.runs import settings
+from ordinal_jax.runs.arguments import Arguments, build, field_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,22 +21,27 @@ class TrainOptions(Options):
     workdir: str | None = option(None, "The run's folder; by default runs/<method>-<dataset>-<hash>.")
 
 
-def _train(given: flags.Given) -> None:
+def _train(given: Arguments) -> None:
     workdir = given.pop("workdir", None)
-    hosts = flags.build(cluster.HostOptions, given)
-    of_hosts = flags.field_names(cluster.HostOptions)
+    hosts = build(cluster.HostOptions, given)
+    of_hosts = field_names(cluster.HostOptions)
     chosen = settings.resolve({name: value for name, value in given.items() if name not in of_hosts})
     runtime.start()
-    from launch import pipeline
+    from ordinal_jax.runs import pipeline
+    from ordinal_jax.runs.starting import start
 
     with cluster.joined(hosts):
-        pipeline.run(chosen, pipeline.load_dataset(chosen), Path(workdir).expanduser() if workdir else None)
+        pipeline.run(*start(chosen, None, Path(workdir).expanduser() if workdir else None, Path("runs")))
 
 
 main = Command(
     __doc__,
     {"The run": [settings.Choice, TrainOptions], **settings.GROUPS, "Several hosts": [cluster.HostOptions]},
     _train,
+    first=(
+        *("method", "data", "dataset", "label", "classes", "group", "task", "task_bins"),
+        *("preset", "pretrained", "epochs", "fold", "workdir"),
+    ),
 )
 
 if __name__ == "__main__":

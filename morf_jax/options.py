@@ -27,15 +27,16 @@ AUGMENTATIONS = ("mirror", "flip", "rotate", "reverse", "shift", "warp", "contra
 WIDE_OUTPUTS = 256
 """The dense layer's outputs for the forests that do not use each output exactly once."""
 MAX_NODES = 2**16
+_LEAF_RATE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageOptions(LoopOptions):
     backbone: str | None = option(
-        None, "The CNN; by default small, or resnet18 with --pretrained.", choices=tuple(BACKBONES)
+        None, "The CNN; by default small, or resnet18 with `pretrained`.", choices=tuple(BACKBONES)
     )
     pretrained: str | None = option(
-        None, "Start from these weights: a Hugging Face name or a safetensors file."
+        None, "Start from these weights: a Hugging Face name or a safetensors file.", file=True
     )
     pooling: str = option(
         "whole",
@@ -43,7 +44,7 @@ class ImageOptions(LoopOptions):
         choices=("whole", "centre"),
     )
     learning_rate: float | None = option(
-        None, "Adam's highest rate; by default 0.002, or 0.001 with --pretrained.", above=0
+        None, "Adam's highest rate; by default 0.002, or 0.001 with `pretrained`.", above=0
     )
     weight_decay: float = option(1e-4, "L2 decay, added to the gradient.", minimum=0)
     schedule: str = option(
@@ -58,7 +59,7 @@ class ImageOptions(LoopOptions):
         choices=AUGMENTATIONS,
     )
     average_views: bool = option(
-        True, "Predict from the mean over all the mirrors, flips and turns that --augment names."
+        True, "Predict from the mean over all the mirrors, flips and turns that `augment` names."
     )
     repeats: int = option(1, "Copies of the training rows in one epoch.", minimum=1)
     class_weights: str = option(
@@ -73,7 +74,7 @@ class ImageOptions(LoopOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.batch_size < 2:
-            raise InputError("Batch norm needs --batch_size=2 or more.")
+            raise InputError("Batch norm needs `batch_size=2` or more.")
         if self.backbone is None:
             object.__setattr__(self, "backbone", "resnet18" if self.pretrained else "small")
         if self.learning_rate is None:
@@ -94,12 +95,16 @@ class ForestOptions(ImageOptions):
         super().__post_init__()
         if self.num_nodes > MAX_NODES:
             raise InputError(
-                f"A forest may have at most {MAX_NODES} split nodes. Lower --depth or --num_trees."
+                f"A forest may have at most {MAX_NODES} split nodes. Lower `depth` or `num_trees`."
             )
 
     @property
     def num_nodes(self) -> int:
         return self.num_trees * (2 ** (self.depth - 1) - 1)
+
+    def step_arguments(self) -> dict[str, Any]:
+        """For `make_train_step`."""
+        return {"leaf_lr": _LEAF_RATE if self.leaves == "backprop" else 0.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +116,9 @@ class GfsOptions(ForestOptions):
         maximum=1,
     )
 
+    def step_arguments(self) -> dict[str, Any]:
+        return super().step_arguments() | {"gfs": self.gfs_share}
+
 
 @dataclass(frozen=True, kw_only=True)
 class MetaOptions(ForestOptions):
@@ -119,6 +127,10 @@ class MetaOptions(ForestOptions):
         False, "Shift the tree weights to a mean of 1, so that they cannot all saturate."
     )
     meta_every: int = option(1, "Update the tree-weighting net on every so many steps.", minimum=1)
+
+    def step_arguments(self) -> dict[str, Any]:
+        meta = {"tww_lr": self.tww_learning_rate, "centred": self.centred_weights}
+        return super().step_arguments() | meta | {"meta_every": self.meta_every}
 
 
 _PAPER = {
@@ -143,11 +155,11 @@ def _head(name: str, **defaults: Any) -> Entry:
 
 
 METHODS = {
-    "morf": _forest(MetaOptions, gfs=True, wide=False),
-    "morf_c": _forest(MetaOptions, gfs=True, wide=True),
-    "corf": _forest(ForestOptions, gfs=False, wide=True),
-    "corf_gfs": _forest(GfsOptions, gfs=True, wide=False),
-    "corf_tww": _forest(MetaOptions, gfs=False, wide=True),
+    "morf": _forest(MetaOptions, gfs=True, wide=False, meta=True),
+    "morf_c": _forest(MetaOptions, gfs=True, wide=True, meta=True),
+    "corf": _forest(ForestOptions, gfs=False, wide=True, meta=False),
+    "corf_gfs": _forest(GfsOptions, gfs=True, wide=False, meta=False),
+    "corf_tww": _forest(MetaOptions, gfs=False, wide=True, meta=True),
     **{name: _head(name) for name in HEADS},
     "udm": _head("udm", class_weights="balanced"),
 }

@@ -1,11 +1,14 @@
 """The table methods' options, presets and names. This module does not import JAX."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import Entry, LoopOptions, MethodOptions, Options, option
 
 LOSSES = ("immediate", "all", "mixed")
+PLAIN_TIE = 0.1
+"""The `threshold_tie` of the paper's model, the estimators and `fit_rmtor`. The command's is stronger."""
 KERNEL_ROW_LIMIT = 5000
 """The most training rows in one RBF model, whose time grows with their cube."""
 
@@ -14,7 +17,7 @@ KERNEL_ROW_LIMIT = 5000
 class LossOptions(Options):
     loss: str = option("all", "The thresholds that a row's score is held against.", choices=LOSSES)
     rho: float = option(
-        0.5, "For --loss=mixed, the weight of the thresholds not next to the label.", minimum=0, maximum=1
+        0.5, "For `loss=mixed`, the weight of the thresholds not next to the label.", minimum=0, maximum=1
     )
     outer_thresholds: tuple[float, ...] = option(
         (), "Two fixed thresholds, below the lowest class and above the highest, such as -5,5."
@@ -24,7 +27,7 @@ class LossOptions(Options):
         super().__post_init__()
         outer = self.outer_thresholds
         if outer and not (len(outer) == 2 and outer[0] < outer[1]):
-            raise InputError(f"--outer_thresholds must be two rising values, such as -5,5, not {outer}.")
+            raise InputError(f"`outer_thresholds` must be two rising values, such as -5,5, not {outer}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,16 +75,24 @@ class LinearOptions(LossOptions, CrossValidationOptions):
     max_iter: int = option(5000, "The most iterations of one fit.", minimum=1)
     bootstrap: int = option(0, "Refits on resampled groups, for the coefficients' stability.", minimum=0)
 
+    def ties(self) -> dict[str, Any]:
+        """The fields of the `Objective` that say how the tasks are tied together."""
+        return {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class RmtorOptions(LinearOptions):
     shared_part: bool = option(True, "Add weights that all tasks share to each task's own.")
     threshold_tie: float = option(5.0, "How hard the tasks' thresholds are pulled to their mean.", minimum=0)
 
+    def ties(self) -> dict[str, Any]:
+        return {"shared_part": self.shared_part, "threshold_tie": self.threshold_tie}
+
 
 @dataclass(frozen=True, kw_only=True)
 class StorOptions(SettingOptions, LinearOptions):
-    pass
+    def ties(self) -> dict[str, Any]:
+        return {"separate": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,13 +141,14 @@ class SvmOptions(SettingOptions, CrossValidationOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.costs or not self.gammas:
-            raise InputError("--costs and --gammas each need at least one value.")
+            raise InputError("`costs` and `gammas` each need at least one value.")
 
 
 _PAPER_LOSS = {"loss": "immediate", "outer_thresholds": (-5.0, 5.0)}
 _PAPER_LINEAR = {**_PAPER_LOSS, "solver": "alternating"}
-_PLAIN_TASKS = {"shared_part": False, "threshold_tie": 0.1}
-_NETWORK = {"epochs": 100, "batch_size": 128, "patience": 10, "knots": 3}
+_PLAIN_TASKS = {"shared_part": False, "threshold_tie": PLAIN_TIE}
+NETWORK_LOOP = {"epochs": 100, "batch_size": 128, "patience": 10}
+_NETWORK = NETWORK_LOOP | {"knots": 3}
 _PAPER_NETWORK = {
     "epochs": 50,
     "batch_size": 128,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ordinal_jax.data.splits import assign_folds
 from ordinal_jax.errors import InputError
-from ordinal_jax.splits import assign_folds
 
 
 @dataclass(frozen=True)

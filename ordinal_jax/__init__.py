@@ -1,4 +1,4 @@
-"""What the image and the table methods share: labels, metrics, splits, training and storage."""
+"""Ordinal regression from your own data: `fit` trains a model, and `load` opens a stored one."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Names what is kept in the cache after the content and the options that it was made from."""
+"""Hashes of content, and the names that they give to what is kept in the cache."""
 
 import hashlib
 import json
@@ -6,10 +6,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ordinal_jax.dataset import digest
+import numpy as np
+
 from ordinal_jax.files import cache_folder, write_json
 
 _FORMAT_VERSION = 1
+
+
+def digest(*values: Any) -> str:
+    """A short hash of arrays, and of plain values whose `repr` is their content."""
+    hashed = hashlib.sha256()
+    for value in values:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            hashed.update(f"{value.dtype}{value.shape}".encode())
+            hashed.update(np.ascontiguousarray(value).data)
+        else:
+            hashed.update(repr(value.tolist() if isinstance(value, np.ndarray) else value).encode())
+    return hashed.hexdigest()[:32]
 
 
 def cache_path(topic: str, *key: Any) -> Path:

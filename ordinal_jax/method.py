@@ -22,6 +22,18 @@ class Outputs(NamedTuple):
     votes: Any = None
 
 
+class Fitted(NamedTuple):
+    """What was learned from some rows.
+
+    Attributes:
+        spec: a frozen dataclass of plain values, or None. It is static under `jit`, and stored as JSON.
+        arrays: nested dicts of arrays, whose keys are text without "/".
+    """
+
+    spec: Any
+    arrays: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Diagnostics:
     """What a fit found besides the model.

@@ -1,6 +1,6 @@
 """How options are declared, and the options that both families share.
 
-Every field of an options class becomes the flag of the same name. This module does not import JAX.
+Every field is an argument of `fit`, and the flag of the same name. This module does not import JAX.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ from typing import Any
 from ordinal_jax.errors import InputError
 
 FOLDS = 5
+SAME: Any = object()
 
 
 def option(
@@ -25,14 +26,22 @@ def option(
     above: float | None = None,
     maximum: float | None = None,
     repeat: bool = False,
+    file: bool = False,
+    since: int = 1,
+    before: Any = SAME,
 ) -> Any:
     """Declares a field of type bool, int, float or str, one of those or None, or a tuple of one of them.
 
     A tuple's flag takes a comma-separated list or, with `repeat`, is given once for each element.
-    `choices` and the bounds apply to each element.
+    `choices` and the bounds apply to each element. If the value names a `file`, a run records its content.
+
+    An option that the first release lacked says `since=2`, which keeps it out of the default workdir of a
+    command that does not use it. `before` is the value that the first release had by default, or implied,
+    where that differs from `default`; its runs resume with that value.
     """
     rules = {"choices": tuple(choices), "minimum": minimum, "above": above, "maximum": maximum}
-    return dataclasses.field(default=default, metadata={"help": help, "repeat": repeat, **rules})
+    facts = {"repeat": repeat, "file": file, "since": since, "before": default if before is SAME else before}
+    return dataclasses.field(default=default, metadata={"help": help, **facts, **rules})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +53,7 @@ class Options:
             value = getattr(self, field.name)
             for element in value if isinstance(value, tuple) else (value,):
                 if element is not None and (rule := _broken_rule(element, field.metadata)):
-                    raise InputError(f"--{field.name} must be {rule}, not {element!r}.")
+                    raise InputError(f"`{field.name}` must be {rule}, not {element!r}.")
 
 
 def _broken_rule(value: Any, rules: Mapping[str, Any]) -> str | None:
@@ -65,20 +74,30 @@ def _broken_rule(value: Any, rules: Mapping[str, Any]) -> str | None:
 class Entry:
     """One line in a package's table of methods or of datasets.
 
-    A method's module has `fit(dataset, split, options, workdir, **arguments) -> (Model, Diagnostics)`
-    and the pure `apply(spec, arrays, inputs) -> Outputs`. A dataset's module has `load(options) -> Dataset`
-    and `read(path, model, options, labelled) -> Dataset`, which reads new input as the model's was read.
+    A method's module has `fit(dataset, split, options, workdir, **arguments) -> (Fitted, Diagnostics)`, the
+    pure `apply(spec, arrays, inputs) -> Outputs` and, if its spec is not None, that dataclass as `Spec`.
 
-    `presets` maps "default" and "paper" to option values. A dataset's presets may set the options of any
-    method that has them, and win over the method's own.
+    A dataset's module has `load(options) -> Dataset`, the dataclass of its `source` as `Source`, and
+    `read(data, schema, options, labelled) -> Dataset`, which reads new input as a model's was read.
+
+    Attributes:
+        presets: maps "default" and "paper" to option values. A dataset's presets may set the options of any
+            method that has them, and win over the method's own.
+        former_presets: the first release's values, where `presets` has changed since.
+        read_options: datasets only; the options of `predict` and `evaluate`, which describe the new file.
+        usual: datasets only; it reads a user's own data, and so is chosen when no dataset is named. Its
+            `load(options, data)` also takes data that is in memory.
+        in_memory: datasets only; its `read` takes data that is in memory in place of a path.
     """
 
     module: str
     options: type[Options]
     presets: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    former_presets: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     read_options: type[Options] = Options
-    """Datasets only: the flags of `predict` and `evaluate`, which describe the new file."""
+    usual: bool = False
+    in_memory: bool = False
 
     def load(self) -> ModuleType:
         return importlib.import_module(self.module)
@@ -93,6 +112,11 @@ class DatasetOptions(Options):
 class MethodOptions(Options):
     seed: int = option(0, "Seeds the method's random draws; never the folds.", minimum=0, maximum=2**31 - 1)
 
+    @property
+    def needs_validation(self) -> bool:
+        """Whether validation rows choose anything in the fit."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class LoopOptions(MethodOptions):
@@ -105,13 +129,18 @@ class LoopOptions(MethodOptions):
         0, "Stop after this many epochs without a better validation score; 0 never stops.", minimum=0
     )
 
+    @property
+    def needs_validation(self) -> bool:
+        return self.keep == "best"
+
 
 @dataclass(frozen=True, kw_only=True)
 class SplitOptions(Options):
     fold: str = option(
         "0",
-        "The fold to test on, or all to train the final model with no test rows.",
-        choices=(*map(str, range(FOLDS)), "all"),
+        "The fold to test on. cv tests on each in turn, and keeps the ensemble of the five models. "
+        "all trains one model with no test rows.",
+        choices=(*map(str, range(FOLDS)), "cv", "all"),
     )
     split: str = option(
         "grouped",
@@ -129,6 +158,11 @@ class SplitOptions(Options):
     score: str = option(
         "test", "validation leaves the test rows unscored, for tuning.", choices=("test", "validation")
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fold == "cv" and self.score == "validation":
+            raise InputError("`fold=cv` tests on every row. Drop `score=validation`, or tune on one `fold`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,19 +183,19 @@ class UncertaintyOptions(Options):
     decision: str = option(
         "own",
         "How to pick one grade: by the method's own rule, the median, the mode, or "
-        "a cut-off that reaches --recall.",
+        "a cut-off that reaches `recall`.",
         choices=("own", "median", "mode", "recall"),
     )
     recall: float | None = option(
-        None, "The share of --recall_class and the grades above it to find.", above=0, maximum=1
+        None, "The share of `recall_class` and the grades above it to find.", above=0, maximum=1
     )
-    recall_class: str | None = option(None, "The lowest grade that --recall counts; by default the top one.")
+    recall_class: str | None = option(None, "The lowest grade that `recall` counts; by default the top one.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.recall is not None and self.decision == "own":
             object.__setattr__(self, "decision", "recall")
         if (self.decision == "recall") != (self.recall is not None):
-            raise InputError("--decision=recall and --recall, such as --recall=0.95, go together.")
+            raise InputError("`decision=recall` and `recall`, such as `recall=0.95`, go together.")
         if self.recall_class is not None and self.recall is None:
-            raise InputError("--recall_class needs --recall, such as --recall=0.95.")
+            raise InputError("`recall_class` needs `recall`, such as `recall=0.95`.")

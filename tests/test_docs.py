@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from launch import flags, settings
+from launch import flags
+from ordinal_jax.runs import settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -32,10 +33,7 @@ def test_a_command_is_accepted(module, arguments, monkeypatch):
     given = flags.parse(words, importlib.import_module(f"launch.{module}").main.groups)
     assert given or not words
     if module == "train":
-        own = flags.field_names(
-            *(cls for group in settings.GROUPS.values() for cls in group), settings.Choice
-        )
-        settings.resolve({name: value for name, value in given.items() if name in own})
+        settings.resolve({name: value for name, value in given.items() if name in settings.NAMES})
 
 
 @pytest.mark.parametrize("name", PAGES)

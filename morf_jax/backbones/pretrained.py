@@ -22,13 +22,13 @@ def find_weights(name: str) -> Path:
         return path
     if path.suffix == ".safetensors" or path.is_absolute() or path.exists():
         raise InputError(
-            f"--pretrained: {name} is not a file. Give a safetensors file or a Hugging Face name."
+            f"`pretrained`: {name} is not a file. Give a safetensors file or a Hugging Face name."
         )
     try:
         return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
     except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
         raise InputError(
-            f"--pretrained: cannot fetch model.safetensors of {name} from Hugging Face ({error}). "
+            f"`pretrained`: cannot fetch model.safetensors of {name} from Hugging Face ({error}). "
             "Check the name, or give a local safetensors file."
         ) from error
 
@@ -68,12 +68,12 @@ def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, d
     try:
         tensors = safetensors.flax.load_file(path)  # this loader also reads bfloat16
     except safetensors.SafetensorError as error:
-        raise InputError(f"--pretrained: {path} is not a safetensors file ({error}).") from error
+        raise InputError(f"`pretrained`: {path} is not a safetensors file ({error}).") from error
 
     def take(name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
         if name not in tensors or shape not in (None, tensors[name].shape):
             raise InputError(
-                f"--pretrained: {path} has no {name} that fits --backbone={backbone}. Change either."
+                f"`pretrained`: {path} has no {name} that fits `backbone={backbone}`. Change either."
             )
         return np.asarray(tensors.pop(name), float)
 
@@ -101,6 +101,6 @@ def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, d
         name for name in tensors if name.startswith(("layer", "features")) and name.endswith("weight")
     ]:
         raise InputError(
-            f"--pretrained: {path} has {min(extra)}, which --backbone={backbone} lacks. Change either."
+            f"`pretrained`: {path} has {min(extra)}, which `backbone={backbone}` lacks. Change either."
         )
     return {"params": params, "batch_stats": statistics}

@@ -1,16 +1,19 @@
-"""`--dataset=busi`: breast ultrasound images in their published layout (Al-Dhabyani et al., 2020)."""
+"""`dataset=busi`: breast ultrasound images in their published layout (Al-Dhabyani et al., 2020)."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.images.finding import class_folders
+from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.options import BusiOptions
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.options import TableFileOptions
+
+Source = PictureSource
 
 CLASSES = ("normal", "benign", "malignant")
 
@@ -19,18 +22,18 @@ _FOLDER = "Dataset_BUSI_with_GT"
 
 def load(options: BusiOptions) -> Dataset:
     if options.data is None:
-        raise InputError(f"--dataset=busi needs --data: the folder {_FOLDER} of the published archive.")
+        raise InputError(f"`dataset=busi` needs `data`: the folder {_FOLDER} of the published archive.")
     folder = root(Path(options.data).expanduser())
     if not any((folder / name).is_dir() for name in CLASSES):
-        raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give --data the unpacked {_FOLDER}.")
+        raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give `data` the unpacked {_FOLDER}.")
     catalogue, paths = class_folders(folder, CLASSES, _is_sample)
     note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
     dataset = images.load_files(replace(catalogue, notes=(note,)), paths, options)
     return _with_mask_count(dataset, folder)
 
 
-def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
-    dataset = images.read(root(path), model, options, labelled, _is_sample)
+def read(path: Path, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    dataset = images.read(root(path), schema, options, labelled, _is_sample)
     return _with_mask_count(dataset, root(path)) if path.is_dir() else dataset
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ordinal_jax.classes import comparable, encode_labels
-from ordinal_jax.dataset import UNLABELLED, Dataset
-from ordinal_jax.tables.table import Table
+from ordinal_jax.data.classes import comparable, encode_labels
+from ordinal_jax.data.dataset import UNLABELLED, Dataset
+from ordinal_jax.data.tables.table import Table
 
 
 def listed_paths(table: Table, wanted_by: str) -> tuple[list[str], list[Path]]:
@@ -49,7 +49,7 @@ def known_labels(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
 
 
 def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:
-    """For a model that `--protocol=2-2` trained without the middle grade, whose rows lose their label."""
+    """For a model that `protocol=2-2` trained without the middle grade, whose rows lose their label."""
     if tuple(classes) == dataset.classes:
         return dataset
     labels = np.append(known_labels(dataset.classes, classes), UNLABELLED)[dataset.labels]

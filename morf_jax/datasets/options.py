@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import DatasetOptions, Entry, option
-from ordinal_jax.tables.options import TableFileOptions
 
 CUBE = 32
 """Voxels along each side of a nodule's crop."""
@@ -71,7 +71,7 @@ class PixelOptions(DatasetOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.image_size) > 2:
-            raise InputError("--image_size takes a side, such as 128, or a height and a width: 128,192.")
+            raise InputError("`image_size` takes a side, such as 128, or a height and a width: 128,192.")
         if self.window:
             _check_window("window", self.window)
 
@@ -105,7 +105,7 @@ class TfdsOptions(PixelOptions):
 
 def _check_window(flag: str, window: tuple[float, ...]) -> None:
     if len(window) != 2 or window[0] >= window[1]:
-        raise InputError(f"--{flag} takes two rising values, black and white, such as --{flag}=-1000,400.")
+        raise InputError(f"`{flag}` takes two rising values, black and white, such as `{flag}=-1000,400`.")
 
 
 _LIDC_PRESETS: dict[str, dict] = {
@@ -127,6 +127,8 @@ _BUSI_PRESETS: dict[str, dict] = {
 DATASETS = {
     "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
     "busi": Entry("morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=TableFileOptions),
-    "images": Entry("morf_jax.datasets.images.dataset", ImagesOptions, read_options=TableFileOptions),
+    "images": Entry(
+        "morf_jax.datasets.images.dataset", ImagesOptions, read_options=TableFileOptions, usual=True
+    ),
     "tfds": Entry("morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions),
 }

@@ -6,22 +6,21 @@ from typing import Any
 import jax
 
 from morf_jax.forest import Forest, forest_probabilities, init_forest, tree_votes, update_leaves
-from morf_jax.methods.recipe import Recipe, network_outputs
-from morf_jax.options import WIDE_OUTPUTS, ForestOptions, GfsOptions, MetaOptions
+from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs
+from morf_jax.options import WIDE_OUTPUTS, ForestOptions
 from morf_jax.step import TrainState, init_train_state, make_train_step
 from ordinal_jax.batch import Batch
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
 from ordinal_jax.labels import median_class
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.loop import Learner, StepRecord
 
-_LEAF_RATE = 0.01
+Spec = NetworkSpec
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
+def apply(spec: NetworkSpec, arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
     forest, features = Forest(**arrays["forest"]), network_outputs(spec, arrays, inputs)
     probabilities = forest_probabilities(forest, features)
     return Outputs(probabilities, median_class(probabilities), tree_votes(forest, features))
@@ -35,17 +34,18 @@ def fit(
     *,
     gfs: bool,
     wide: bool,
-) -> tuple[Model, Diagnostics]:
-    """`gfs` says whether the method uses GFS, and `wide` whether it has more outputs than split nodes."""
+    meta: bool,
+) -> tuple[Fitted, Diagnostics]:
+    """The method may use `gfs`, take the `meta` step, and be `wide`, with more outputs than split nodes."""
     num_outputs = max(WIDE_OUTPUTS, options.num_nodes) if wide else options.num_nodes
     recipe = Recipe(dataset, split, options, num_outputs)
-    meta = isinstance(options, MetaOptions)
+    arguments: dict[str, Any] = {"gfs": float(gfs)} | options.step_arguments()
     train_step = make_train_step(
         recipe.forward,
         recipe.optimizer,
         recipe.schedule if meta else None,
         axis_name=AXIS,
-        **_step_options(options, gfs),
+        **arguments,
     )
 
     @jax.jit
@@ -70,18 +70,5 @@ def fit(
         return {"params": state.params, "batch_stats": state.model_state, "forest": state.forest._asdict()}
 
     learner = Learner(step, arrays, end_epoch=end_epoch if options.leaves == "em" else None)
-    return recipe.run(learner, first_state(recipe.key, recipe.params, recipe.batch_stats), apply, workdir)
-
-
-def _step_options(options: ForestOptions, gfs: bool) -> dict[str, Any]:
-    chosen = {
-        "gfs": options.gfs_share if isinstance(options, GfsOptions) else float(gfs),
-        "leaf_lr": _LEAF_RATE if options.leaves == "backprop" else 0.0,
-    }
-    if isinstance(options, MetaOptions):
-        chosen |= {
-            "tww_lr": options.tww_learning_rate,
-            "centred": options.centred_weights,
-            "meta_every": options.meta_every,
-        }
-    return chosen
+    state = first_state(recipe.key, recipe.params, recipe.batch_stats)
+    return recipe.run(learner, state, apply, workdir, recipe.spec)

@@ -1,5 +1,6 @@
 """The baselines: the same backbones under one of the heads."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,15 +8,20 @@ import jax
 import optax
 
 from morf_jax.heads.head import make_head
-from morf_jax.methods.recipe import Recipe, network_outputs
+from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.loop import Learner, StepRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(NetworkSpec):
+    head: str
+    num_classes: int
 
 
 class _State(NamedTuple):
@@ -24,15 +30,15 @@ class _State(NamedTuple):
     opt_state: optax.OptState
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
-    head, outputs = make_head(spec["head"], spec["num_classes"]), network_outputs(spec, arrays, inputs)
+def apply(spec: Spec, arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
+    head, outputs = make_head(spec.head, spec.num_classes), network_outputs(spec, arrays, inputs)
     params = arrays.get("head", {})  # storage keeps no empty dict
     return Outputs(head.probabilities(params, outputs), head.predict(params, outputs))
 
 
 def fit(
     dataset: Dataset, split: Split, options: ImageOptions, workdir: Path | None = None, *, head: str
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     chosen = make_head(head, len(dataset.classes))
     recipe = Recipe(dataset, split, options, chosen.num_outputs)
 
@@ -54,4 +60,5 @@ def fit(
     trained = {"params": recipe.params, "head": chosen.params}
     state = _State(trained, recipe.batch_stats, jax.jit(recipe.optimizer.init)(trained))
     learner = Learner(step, lambda state: {**state.trained, "batch_stats": state.batch_stats})
-    return recipe.run(learner, state, apply, workdir, head=head, num_classes=len(dataset.classes))
+    spec = Spec(**vars(recipe.spec), head=head, num_classes=len(dataset.classes))
+    return recipe.run(learner, state, apply, workdir, spec)

@@ -1,6 +1,7 @@
 """What training is for every image method: the network's start, the optimiser and the batches."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +14,54 @@ from morf_jax.augment import augment, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
-from ordinal_jax.inference import make_validate
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.devices import AXIS
+from ordinal_jax.training.inference import make_validate
 from ordinal_jax.training.loop import Learner, train
 
 _SAMPLED_IMAGES = 256
 
 
-def network_outputs(spec: dict[str, Any], arrays: dict[str, Any], images: jax.Array) -> jax.Array:
+@dataclass(frozen=True, kw_only=True)
+class NetworkSpec:
+    """What every image method stores; its own spec adds to it.
+
+    Attributes:
+        range: the stored values that mean black and white.
+        mean, deviation: of the training pixels, where black is 0 and white is 1.
+        views: the augmentations whose mirrors and turns a prediction is averaged over.
+    """
+
+    backbone: str
+    pooling: str
+    num_outputs: int
+    range: tuple[int, int]
+    mean: float
+    deviation: float
+    views: tuple[str, ...] = ()
+
+
+def network_outputs(spec: NetworkSpec, arrays: dict[str, Any], images: jax.Array) -> jax.Array:
     """The stored network's outputs for images as a dataset gives them."""
-    network = Network(spec["backbone"], spec["num_outputs"], pooling=spec["pooling"])
+    network = Network(spec.backbone, spec.num_outputs, pooling=spec.pooling)
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
-    images = _standardised(spec, _in_range(spec["range"], images))
+    images = _standardised(spec, _in_range(spec.range, images))
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        return mean_over_views(
-            lambda view: jnp.asarray(network.apply(variables, view)), images, spec["views"]
-        )
+        return mean_over_views(lambda view: jnp.asarray(network.apply(variables, view)), images, spec.views)
 
 
-def _in_range(limits: list[float], images: Any) -> Any:
+def _in_range(limits: tuple[int, int], images: Any) -> Any:
     black, white = limits
     return ((images - float(black)) / (white - black)).clip(0, 1)
 
 
-def _standardised(spec: dict[str, Any], images: jax.Array) -> jax.Array:
-    return (images - spec["mean"]) / spec["deviation"]
+def _standardised(spec: NetworkSpec, images: jax.Array) -> jax.Array:
+    return (images - spec.mean) / spec.deviation
 
 
 class Recipe:
@@ -51,25 +69,30 @@ class Recipe:
 
     Attributes:
         params, batch_stats: the network's first values, with trimmed kernels.
+        spec: of the network, with one view.
         key: for the method's own first draws.
     """
 
     def __init__(self, dataset: Dataset, split: Split, options: ImageOptions, num_outputs: int) -> None:
-        height, width, _ = dataset.source["shape"]
+        source = dataset.source_as(ImageSource)
+        height, width, _ = source.shape
         if "rotate" in options.augment and height != width:
-            raise InputError(f"--augment=rotate needs square images, not {height}×{width}. Leave rotate out.")
+            raise InputError(f"`augment=rotate` needs square images, not {height}×{width}. Leave rotate out.")
         assert options.backbone is not None
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)
-        self._spec = {
-            "backbone": options.backbone,
-            "pooling": options.pooling,
-            "num_outputs": num_outputs,
-            **_brightness(dataset, split.train),
-        }
+        mean, deviation = _brightness(dataset, split.train, source.range)
+        self.spec = NetworkSpec(
+            backbone=options.backbone,
+            pooling=options.pooling,
+            num_outputs=num_outputs,
+            range=source.range,
+            mean=mean,
+            deviation=deviation,
+        )
         conv_dtype = None if options.precision == "float32" else options.precision
         self._network = Network(options.backbone, num_outputs, AXIS, conv_dtype, options.pooling)
-        self._start, self.key = _first_variables(self._network, dataset.source["shape"], options)
+        self._start, self.key = _first_variables(self._network, source.shape, options)
         self.params = trim_kernels(self._start["params"], self._start["windows"])
         self.batch_stats = self._start["batch_stats"]
         self.schedule = _schedule(options, self._batches.steps)
@@ -79,8 +102,8 @@ class Recipe:
 
     def prepare(self, batch: Batch, key: jax.Array) -> Batch:
         """Scales and augments a device's share of a batch."""
-        images = augment(key, _in_range(self._spec["range"], batch.inputs), self._options.augment, AXIS)
-        return batch._replace(inputs=_standardised(self._spec, images))
+        images = augment(key, _in_range(self.spec.range, batch.inputs), self._options.augment, AXIS)
+        return batch._replace(inputs=_standardised(self.spec, images))
 
     def forward(
         self, params: Any, batch_stats: Any, images: jax.Array, key: jax.Array | None = None
@@ -91,16 +114,20 @@ class Recipe:
         return outputs, changed["batch_stats"]
 
     def run(
-        self, learner: Learner, state: Any, apply: Callable[..., Outputs], workdir: Path | None, **spec: Any
-    ) -> tuple[Model, Diagnostics]:
-        """Trains, and returns the model with whole kernels. `spec` is the method's own part of the spec."""
-        one_view: dict[str, Any] = self._spec | spec | {"views": []}  # enough to compare epochs
-        spec = one_view | {"views": list(self._options.augment) if self._options.average_views else []}
-        validate = make_validate(lambda *args: apply(one_view, *args), self._dataset, self._split.validation)
+        self,
+        learner: Learner,
+        state: Any,
+        apply: Callable[..., Outputs],
+        workdir: Path | None,
+        spec: NetworkSpec,
+    ) -> tuple[Fitted, Diagnostics]:
+        """Trains, and returns the model with whole kernels. `spec` is the method's, with one view."""
+        validate = make_validate(lambda *args: apply(spec, *args), self._dataset, self._split.validation)
         trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)
         params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
         diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
-        return Model(spec, trained.arrays | {"params": params}), diagnostics
+        views = self._options.augment if self._options.average_views else ()
+        return Fitted(replace(spec, views=views), trained.arrays | {"params": params}), diagnostics
 
 
 def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batches:
@@ -116,17 +143,16 @@ def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batch
     return Batches(take, len(rows) * options.repeats, options.batch_size, drop_last=True)
 
 
-def _brightness(dataset: Dataset, rows: np.ndarray) -> dict[str, Any]:
+def _brightness(dataset: Dataset, rows: np.ndarray, limits: tuple[int, int]) -> tuple[float, float]:
     """The mean and the deviation of the pixels in an even sample of the training rows."""
-    limits = list(dataset.source["range"])
     sample = rows[:: -(-len(rows) // _SAMPLED_IMAGES)]
     images = (_in_range(limits, dataset.take(row)) for row in sample[:, None])
     mean, square = np.mean([(image.mean(), np.mean(image**2)) for image in images], axis=0)
-    return {"range": limits, "mean": float(mean), "deviation": max(float(square - mean**2), 1e-6) ** 0.5}
+    return float(mean), max(float(square - mean**2), 1e-6) ** 0.5
 
 
 def _first_variables(
-    network: Network, shape: list[int], options: ImageOptions
+    network: Network, shape: tuple[int, ...], options: ImageOptions
 ) -> tuple[dict[str, Any], jax.Array]:
     def initialise(seed: int) -> tuple[Any, jax.Array]:
         network_key, method_key = jax.random.split(jax.random.key(seed))

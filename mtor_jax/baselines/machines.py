@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import rbf_kernel
 
-from mtor_jax.blocks import HIGHEST
+from mtor_jax.linear.blocks import HIGHEST
 from mtor_jax.options import KERNEL_ROW_LIMIT, SvmOptions
 from mtor_jax.rows import Rows
 from ordinal_jax.errors import InputError
@@ -59,8 +59,8 @@ def fit_machines(
     """Tunes and fits a machine for each task. `predict` maps decision values to classes."""
     if options.kernel == "rbf" and (most := np.bincount(rows.tasks).max()) > KERNEL_ROW_LIMIT:
         raise InputError(
-            f"--kernel=rbf takes at most {KERNEL_ROW_LIMIT:,} training rows a model, not {most:,}. "
-            f"Use --kernel=linear, or --train_rows={KERNEL_ROW_LIMIT}."
+            f"`kernel=rbf` takes at most {KERNEL_ROW_LIMIT:,} training rows a model, not {most:,}. "
+            f"Use `kernel=linear`, or `train_rows={KERNEL_ROW_LIMIT}`."
         )
     gammas = [g / rows.features.shape[1] for g in options.gammas] if options.kernel == "rbf" else [None]
     grid = list(itertools.product(options.costs, gammas))
@@ -76,7 +76,7 @@ def fit_machines(
         table = pd.DataFrame(grid, columns=["cost", "gamma"], dtype=float)
         tables.append(table.assign(task=name, mae=errors, chosen=table.index == best))
         if not machines[-1].converged:
-            notes.append(f"The solver did not converge for task {name}. Try lower --costs.")
+            notes.append(f"The solver did not converge for task {name}. Try lower `costs`.")
     tuning = pd.concat(tables, ignore_index=True)[["task", "cost", "gamma", "mae", "chosen"]]
     return machines, Diagnostics({"tuning": tuning}, tuple(notes))
 

@@ -1,5 +1,6 @@
-"""`--method=nnrank` (Cheng, Wang and Pollastri): a network with a sigmoid output for each `y > k`."""
+"""`method=nnrank` (Cheng, Wang and Pollastri): a network with a sigmoid output for each `y > k`."""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,27 +9,41 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from mtor_jax.dmtor import TaskLayers, make_step
-from mtor_jax.methods.dmtor import single_task_layers, stored_network
-from mtor_jax.methods.inputs import encode, fit_encoding
-from mtor_jax.networks import initial_params, prior_cuts, train_network
+from mtor_jax.deep.dmtor import TaskLayers, make_step
+from mtor_jax.deep.training import initial_params, prior_cuts, train_network
+from mtor_jax.methods.dmtor import Widths, single_task_layers
+from mtor_jax.methods.inputs import EncodingSpec, encode, fit_encoding
 from mtor_jax.options import SingleNetworkOptions
 from ordinal_jax.batch import Batch
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
 from ordinal_jax.labels import cumulative_code, probabilities_from_exceedance
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.devices import AXIS
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    """The arguments of `TaskLayers`."""
+
+    num_tasks: int
+    outputs: int
+    shared_layers: Widths
+    task_layers: Widths
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(EncodingSpec):
+    network: NetworkShape
 
 
 def fit(
     dataset: Dataset, split: Split, options: SingleNetworkOptions, workdir: Path | None
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.knots, options.setting)
     rows = encoding.rows(split.train)
-    shape = {"num_tasks": rows.num_tasks, "outputs": rows.num_classes - 1, **single_task_layers(options)}
-    network = TaskLayers(**shape)
+    shape = NetworkShape(rows.num_tasks, rows.num_classes - 1, *single_task_layers(options))
+    network = TaskLayers(**vars(shape))
     params = initial_params(network, rows, options.seed)
     params["output"]["bias"] = -prior_cuts(rows)
 
@@ -47,11 +62,11 @@ def fit(
         workdir=workdir,
     )
     diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
-    return encoding.model({"network": shape}, trained.arrays), diagnostics
+    return encoding.fitted(trained.arrays, Spec, network=shape), diagnostics
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
-    return _outputs(stored_network(TaskLayers, spec), arrays, *encode(spec, arrays, inputs))
+def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
+    return _outputs(TaskLayers(**vars(spec.network)), arrays, *encode(spec, arrays, inputs))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,4 +1,4 @@
-"""`--method=svmbod` (Frank and Hall): an SVM for each `y > k`, and the class of greatest probability."""
+"""`method=svmbod` (Frank and Hall): an SVM for each `y > k`, and the class of greatest probability."""
 
 import warnings
 from pathlib import Path
@@ -14,27 +14,28 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
 from mtor_jax.baselines.machines import Machine, fit_machines, kernel_machine, machine_scores, stack_machines
-from mtor_jax.methods.inputs import encode, fit_encoding
+from mtor_jax.methods.inputs import EncodingSpec, encode, fit_encoding
 from mtor_jax.options import SvmOptions
 from mtor_jax.rows import Rows
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
 from ordinal_jax.labels import probabilities_from_exceedance
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
+
+Spec = EncodingSpec
 
 
 def fit(
     dataset: Dataset, split: Split, options: SvmOptions, workdir: Path | None
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.knots, options.setting)
     machines, diagnostics = fit_machines(
         encoding.rows(split.train), encoding.task_names, options, train_svmbod, _likeliest
     )
-    return encoding.model({}, stack_machines(machines)), diagnostics
+    return encoding.fitted(stack_machines(machines)), diagnostics
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
+def apply(spec: EncodingSpec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     features, tasks = encode(spec, arrays, inputs)
     log_odds = machine_scores(arrays, features, tasks) - jnp.asarray(arrays["cuts"])[tasks]
     probabilities = probabilities_from_exceedance(jax.nn.sigmoid(log_odds))

@@ -1,4 +1,4 @@
-"""`--method=svorec` (Chu and Keerthi): the hinge loss on immediate thresholds, ordered by constraint."""
+"""`method=svorec` (Chu and Keerthi): the hinge loss on immediate thresholds, ordered by constraint."""
 
 from pathlib import Path
 from typing import Any
@@ -8,22 +8,23 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from mtor_jax.baselines.hinge_solver import GramKernel, LinearKernel, solve_hinge
 from mtor_jax.baselines.machines import Machine, fit_machines, kernel_machine, machine_scores, stack_machines
-from mtor_jax.link import fit_link, threshold_outputs
-from mtor_jax.methods.inputs import encode, fit_encoding
+from mtor_jax.linear.link import fit_link, threshold_outputs
+from mtor_jax.methods.inputs import EncodingSpec, encode, fit_encoding
 from mtor_jax.methods.tables import thresholds_table
 from mtor_jax.options import SvmOptions
 from mtor_jax.rows import Rows, tie_warning
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
+
+Spec = EncodingSpec
 
 _OUT_OF_REACH = 1e6  # the threshold of a class beyond those that a task has
 
 
 def fit(
     dataset: Dataset, split: Split, options: SvmOptions, workdir: Path | None
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     encoding = fit_encoding(dataset, split, options.knots, options.setting)
     rows = encoding.rows(split.train)
     machines, tuned = fit_machines(
@@ -36,11 +37,11 @@ def fit(
     thresholds = np.where(np.abs(arrays["cuts"]) < _OUT_OF_REACH, arrays["cuts"], np.nan)
     tables = {**tuned.tables, "thresholds": thresholds_table(encoding, thresholds)}
     notes = (*tuned.notes, tie_warning(thresholds, rows, dataset.classes, encoding.task_names))
-    model = encoding.model({}, {**arrays, "link": fit_link(scores, rows)})
+    model = encoding.fitted({**arrays, "link": fit_link(scores, rows)})
     return model, Diagnostics(tables, tuple(filter(None, notes)))
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
+def apply(spec: EncodingSpec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     features, tasks = encode(spec, arrays, inputs)
     return threshold_outputs(
         machine_scores(arrays, features, tasks)[:, 0], tasks, arrays["cuts"], arrays["link"]

@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mtor_jax.datasets.building import build_dataset
-from mtor_jax.datasets.codebook import Codebook, data_path, survey_options
-from mtor_jax.datasets.new_rows import read_new_rows
 from mtor_jax.datasets.options import AdniOptions
-from mtor_jax.datasets.rules import Rule
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.options import TableFileOptions
-from ordinal_jax.tables.reading import read_table
-from ordinal_jax.tables.table import Table
+from ordinal_jax.data.columns.building import build_dataset
+from ordinal_jax.data.columns.codebook import Codebook, data_path, survey_options
+from ordinal_jax.data.columns.new_rows import read_new_rows
+from ordinal_jax.data.columns.source import Rule, TableSource
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.data.tables.reading import read_table
+from ordinal_jax.data.tables.table import Table
+
+Source = TableSource
 
 CLASSES = {"DX": ("CN", "MCI", "Dementia"), "DX_bl": ("CN", "SMC", "EMCI", "LMCI", "AD")}
 
@@ -37,7 +39,7 @@ _RULES: dict[str, Rule] = {
 def load(options: AdniOptions) -> Dataset:
     table = read_table(data_path(options, "your copy of ADNIMERGE.csv"), options)
     label, rid, age, _ = (
-        table.require(name, "--dataset=adni") for name in (options.diagnosis, "RID", "AGE", "VISCODE")
+        table.require(name, "`dataset=adni`") for name in (options.diagnosis, "RID", "AGE", "VISCODE")
     )
     survey = survey_options(
         options, label=label, classes=CLASSES[options.diagnosis], id=rid, age=age, edges="60,70,80"
@@ -52,9 +54,9 @@ def load(options: AdniOptions) -> Dataset:
     return build_dataset(table, survey, codebook)
 
 
-def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
+def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
     table = read_table(path, options)
-    return read_new_rows(table, model, labelled, _later_visits(table))
+    return read_new_rows(table, schema, labelled, _later_visits(table))
 
 
 def _later_visits(table: Table) -> np.ndarray | None:

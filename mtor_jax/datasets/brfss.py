@@ -3,16 +3,18 @@
 import re
 from pathlib import Path
 
-from mtor_jax.datasets.building import build_dataset
-from mtor_jax.datasets.codebook import Codebook, data_path, survey_options
-from mtor_jax.datasets.new_rows import read_new_rows
-from mtor_jax.datasets.options import ColumnOptions
-from mtor_jax.datasets.rules import Rule
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.options import TableFileOptions
-from ordinal_jax.tables.reading import read_table
-from ordinal_jax.tables.table import Table
+from ordinal_jax.data.columns.building import build_dataset
+from ordinal_jax.data.columns.codebook import Codebook, data_path, survey_options
+from ordinal_jax.data.columns.new_rows import read_new_rows
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.columns.source import Rule, TableSource
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.data.tables.reading import read_table
+from ordinal_jax.data.tables.table import Table
+
+Source = TableSource
 
 LABEL = "_BMI5CAT"
 AGE = "_AGEG5YR"
@@ -57,17 +59,17 @@ def load(options: ColumnOptions) -> Dataset:
     stems = {LABEL, *_LEAKS, *_MISSING, *_NUMBERS, *map(_stem, named)}
     path = data_path(options, "a year's file from the CDC, such as LLCP2016.XPT, or a table with its columns")
     table = _read(path, options, stems)
-    label = table.require(LABEL, "--dataset=brfss")
-    age = AGE if options.task else table.require(AGE, "--dataset=brfss")
+    label = table.require(LABEL, "`dataset=brfss`")
+    age = AGE if options.task else table.require(AGE, "`dataset=brfss`")
     survey = survey_options(options, label=label, classes=CLASSES, id=None, age=age, edges="25,35,50,80")
     return build_dataset(table, survey, _codebook(table, label))
 
 
-def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
-    source = model.spec["source"]
-    names = [column["name"] for column in (*source["columns"], *source["task"])]
-    stems = set(map(_stem, filter(None, (*names, LABEL, source["group"], source["sample_weight"]))))
-    return read_new_rows(_read(path, options, stems), model, labelled)
+def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    source = schema.source
+    names = [*(column.name for column in source.columns), *(column.name for column in source.task)]
+    stems = set(map(_stem, filter(None, (*names, LABEL, source.group, source.sample_weight))))
+    return read_new_rows(_read(path, options, stems), schema, labelled)
 
 
 def _cdc_name(name: str) -> str:

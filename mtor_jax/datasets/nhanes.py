@@ -7,18 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mtor_jax.datasets.building import build_dataset
-from mtor_jax.datasets.codebook import Codebook, survey_options
-from mtor_jax.datasets.new_rows import read_new_rows
 from mtor_jax.datasets.nhanes_folder import read_folder
-from mtor_jax.datasets.options import ColumnOptions
-from mtor_jax.datasets.rules import Rule
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.columns.building import build_dataset
+from ordinal_jax.data.columns.codebook import Codebook, survey_options
+from ordinal_jax.data.columns.new_rows import read_new_rows
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.columns.source import Rule, TableSource
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.data.tables.reading import read_table
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.options import TableFileOptions
-from ordinal_jax.tables.reading import read_table
-from ordinal_jax.tables.table import Table
+
+Source = TableSource
 
 LABEL = "hypertension"
 CLASSES = ("normal", "prehypertension", "stage1", "stage2")
@@ -62,15 +64,15 @@ def load(options: ColumnOptions) -> Dataset:
     table = _read(Path(options.data).expanduser() if options.data else packaged, options, labelled=True)
     age = _PACKAGED_AGE if _PACKAGED_AGE in table.frame else "RIDAGEYR"
     if not options.task:
-        table.require(age, "--dataset=nhanes (it is in the DEMO file)")
+        table.require(age, "`dataset=nhanes` (it is in the DEMO file)")
     survey = survey_options(
         options, label=LABEL, classes=CLASSES, id=table.find("SEQN"), age=age, edges="18,25,35,50,80"
     )
     return build_dataset(table, survey, _codebook(table, packaged=not options.data))
 
 
-def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
-    return read_new_rows(_read(path, options, labelled), model, labelled)
+def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    return read_new_rows(_read(path, options, labelled), schema, labelled)
 
 
 def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
@@ -84,7 +86,7 @@ def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
     if labelled:
         raise InputError(
             f"{path} has no blood pressure readings (BPXSY1 and BPXDI1, or BPXOSY1 and BPXODI1), which "
-            "define the label. Add the BPX file, or use --dataset=table."
+            "define the label. Add the BPX file, or use `dataset=table`."
         )
     return table
 

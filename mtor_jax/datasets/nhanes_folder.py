@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from ordinal_jax.data.tables.limits import check_shape
+from ordinal_jax.data.tables.options import DECIMAL_MARKS, TableFileOptions
+from ordinal_jax.data.tables.reading import read_table
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.limits import check_shape
-from ordinal_jax.tables.options import DECIMAL_MARKS, TableFileOptions
-from ordinal_jax.tables.reading import read_table
-from ordinal_jax.tables.table import Table
 
 _KEY = "SEQN"
 

@@ -1,7 +1,6 @@
 """What the estimators share: reading their input, and predicting from scores and thresholds."""
 
 import dataclasses
-import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +12,6 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from mtor_jax.estimators import inputs
 from mtor_jax.rows import Rows
-from ordinal_jax.errors import InputError
 from ordinal_jax.options import Options
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
@@ -78,10 +76,7 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
         names = {field.name for field in dataclasses.fields(kind)}
         values = {name: value for name, value in self.get_params().items() if name in names}
         values = {name: tuple(value) if np.ndim(value) else value for name, value in values.items()}
-        try:
-            return kind(**values, **extra)
-        except InputError as error:
-            raise ValueError(re.sub(r"^--", "", str(error))) from None
+        return kind(**values, **extra)
 
     def _read_training_rows(self, X: Any, y: Any, task: Any, sample_weight: Any, groups: Any = None) -> Rows:
         """Sets `classes_` and `tasks_`. A row of weight zero counts as absent."""

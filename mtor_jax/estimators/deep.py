@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtor_jax.dmtor import DmtorNetwork
+from mtor_jax.deep.dmtor import DmtorNetwork
+from mtor_jax.deep.training import dmtor_scores, in_chunks, train_dmtor
 from mtor_jax.estimators.base import ThresholdClassifier, seed_from
-from mtor_jax.networks import dmtor_scores, in_chunks, train_dmtor
-from mtor_jax.options import DmtorOptions
+from mtor_jax.options import NETWORK_LOOP, DmtorOptions
 
 
 class DMTOR(ThresholdClassifier):
@@ -43,17 +43,17 @@ class DMTOR(ThresholdClassifier):
         *,
         shared_layers: tuple[int, ...] = DmtorOptions.shared_layers,
         task_layers: tuple[int, ...] = DmtorOptions.task_layers,
-        loss: str = "all",
-        rho: float = 0.5,
-        outer_thresholds: tuple[float, ...] = (),
-        optimizer: str = "adam",
+        loss: str = DmtorOptions.loss,
+        rho: float = DmtorOptions.rho,
+        outer_thresholds: tuple[float, ...] = DmtorOptions.outer_thresholds,
+        optimizer: str = DmtorOptions.optimizer,
         learning_rate: float = DmtorOptions.learning_rate,
         weight_decay: float = DmtorOptions.weight_decay,
         averaging: float = DmtorOptions.averaging,
-        epochs: int = 100,
-        batch_size: int = 128,
+        epochs: int = NETWORK_LOOP["epochs"],
+        batch_size: int = NETWORK_LOOP["batch_size"],
         early_stopping: bool = True,
-        patience: int = 10,
+        patience: int = NETWORK_LOOP["patience"],
         classes: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mtor_jax.estimators.base import ThresholdClassifier, seed_from
-from mtor_jax.linear_model import convergence_warning, linear_link, linear_scores
-from mtor_jax.options import RmtorOptions
-from mtor_jax.path import LinearFit, fit_linear
+from mtor_jax.linear.path import LinearFit, fit_linear
+from mtor_jax.linear.scores import convergence_warning, linear_link, linear_scores
+from mtor_jax.options import PLAIN_TIE, RmtorOptions
 from mtor_jax.rows import Rows, tie_warning
 
 
@@ -62,16 +62,16 @@ class RMTOR(_LinearClassifier):
         self,
         lam: float = 0.01,
         *,
-        loss: str = "all",
-        rho: float = 0.5,
-        outer_thresholds: tuple[float, ...] = (),
+        loss: str = RmtorOptions.loss,
+        rho: float = RmtorOptions.rho,
+        outer_thresholds: tuple[float, ...] = RmtorOptions.outer_thresholds,
         shared_part: bool = False,
-        ridge: float = 0.0,
-        threshold_penalty: float = 1.0,
-        threshold_tie: float = 0.1,
-        solver: str = "joint",
-        tol: float = 1e-4,
-        max_iter: int = 5000,
+        ridge: float = RmtorOptions.ridge,
+        threshold_penalty: float = RmtorOptions.threshold_penalty,
+        threshold_tie: float = PLAIN_TIE,
+        solver: str = RmtorOptions.solver,
+        tol: float = RmtorOptions.tol,
+        max_iter: int = RmtorOptions.max_iter,
         classes: Any = None,
         class_weight: Any = None,
     ):
@@ -108,20 +108,20 @@ class RMTORCV(_LinearClassifier):
     def __init__(
         self,
         *,
-        cv_folds: int = 10,
-        num_lams: int = 20,
-        lam_ratio: float = 0.003,
-        lam_rule: str = "best",
-        loss: str = "all",
-        rho: float = 0.5,
-        outer_thresholds: tuple[float, ...] = (),
+        cv_folds: int = RmtorOptions.cv_folds,
+        num_lams: int = RmtorOptions.num_lams,
+        lam_ratio: float = RmtorOptions.lam_ratio,
+        lam_rule: str = RmtorOptions.lam_rule,
+        loss: str = RmtorOptions.loss,
+        rho: float = RmtorOptions.rho,
+        outer_thresholds: tuple[float, ...] = RmtorOptions.outer_thresholds,
         shared_part: bool = False,
-        ridge: float = 0.0,
-        threshold_penalty: float = 1.0,
-        threshold_tie: float = 0.1,
-        solver: str = "joint",
-        tol: float = 1e-4,
-        max_iter: int = 5000,
+        ridge: float = RmtorOptions.ridge,
+        threshold_penalty: float = RmtorOptions.threshold_penalty,
+        threshold_tie: float = PLAIN_TIE,
+        solver: str = RmtorOptions.solver,
+        tol: float = RmtorOptions.tol,
+        max_iter: int = RmtorOptions.max_iter,
         classes: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,

@@ -1,58 +1,65 @@
-"""`--method=dmtor`."""
+"""`method=dmtor`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mtor_jax.dmtor import DmtorNetwork
-from mtor_jax.methods.inputs import Encoding, encode, fit_encoding
+from mtor_jax.deep.dmtor import DmtorNetwork
+from mtor_jax.deep.training import dmtor_outputs, train_dmtor
+from mtor_jax.methods.inputs import Encoding, EncodingSpec, encode, fit_encoding
 from mtor_jax.methods.tables import thresholds_table
-from mtor_jax.networks import dmtor_outputs, train_dmtor
 from mtor_jax.options import DmtorOptions, DstorOptions, SingleNetworkOptions
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
+
+Widths = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    """The arguments of a `DmtorNetwork`."""
+
+    num_tasks: int
+    num_classes: int
+    shared_layers: Widths
+    task_layers: Widths
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(EncodingSpec):
+    network: NetworkShape
 
 
 def fit(
     dataset: Dataset, split: Split, options: DmtorOptions, workdir: Path | None
-) -> tuple[Model, Diagnostics]:
-    layers = {"shared_layers": options.shared_layers, "task_layers": options.task_layers}
+) -> tuple[Fitted, Diagnostics]:
+    layers = options.shared_layers, options.task_layers
     return fit_encoded(fit_encoding(dataset, split, options.knots), split, layers, options, workdir)
 
 
 def fit_encoded(
     encoding: Encoding,
     split: Split,
-    layers: dict[str, Any],
+    layers: tuple[Widths, Widths],
     options: DmtorOptions | DstorOptions,
     workdir: Path | None,
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     rows = encoding.rows(split.train)
-    shape = {"num_tasks": rows.num_tasks, "num_classes": rows.num_classes, **layers}
+    shape = NetworkShape(rows.num_tasks, rows.num_classes, *layers)
     validation = encoding.rows(split.validation) if len(split.validation) else None
-    trained = train_dmtor(DmtorNetwork(**shape), rows, validation, options, workdir)
+    trained = train_dmtor(DmtorNetwork(**vars(shape)), rows, validation, options, workdir)
     tables = {
         "history": trained.history,
         "thresholds": thresholds_table(encoding, trained.arrays["thresholds"]),
     }
-    return encoding.model({"network": shape}, trained.arrays), Diagnostics(tables, (trained.note,))
+    return encoding.fitted(trained.arrays, Spec, network=shape), Diagnostics(tables, (trained.note,))
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
-    return dmtor_outputs(stored_network(DmtorNetwork, spec), arrays, *encode(spec, arrays, inputs))
+def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
+    return dmtor_outputs(DmtorNetwork(**vars(spec.network)), arrays, *encode(spec, arrays, inputs))
 
 
-def stored_network(module: Any, spec: dict[str, Any]) -> Any:
-    """JSON turned the widths into lists, and a static argument needs tuples."""
-    shape = spec["network"]
-    return module(**shape | {name: tuple(shape[name]) for name in ("shared_layers", "task_layers")})
-
-
-def single_task_layers(options: SingleNetworkOptions) -> dict[str, Any]:
-    """Individual nets share no layer, so one network trains them all side by side."""
-    own = options.setting == "individual"
-    return {
-        "shared_layers": () if own else options.hidden_layers,
-        "task_layers": options.hidden_layers if own else (),
-    }
+def single_task_layers(options: SingleNetworkOptions) -> tuple[Widths, Widths]:
+    """The shared layers, and each task's. Individual nets share none, so one network trains them all."""
+    return ((), options.hidden_layers) if options.setting == "individual" else (options.hidden_layers, ())

@@ -1,5 +1,6 @@
 """A dataset's rows as numbers: for fitting, and inside a stored model's `apply`."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -7,21 +8,35 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from mtor_jax.preprocessing import describe_features, design_matrix, fit_preprocessing, preprocess
 from mtor_jax.rows import Rows
-from mtor_jax.splines import Splines, expand, fit_splines
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.data.columns.preprocessing import (
+    PreprocessingSpec,
+    describe_features,
+    design_matrix,
+    fit_preprocessing,
+    preprocess,
+)
+from ordinal_jax.data.columns.splines import Splines, expand, fit_splines
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.method import Fitted
 
 _SPLINE_ROWS = 50_000  # enough to place the knots
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodingSpec:
+    """What every table method stores; its own spec adds to it."""
+
+    preprocessing: PreprocessingSpec
+    pooled: bool
 
 
 class Encoding(NamedTuple):
     """Preprocessing fitted on the training rows. A `pooled` model takes all rows for one task."""
 
     dataset: Dataset
-    preprocessing: Model
+    preprocessing: Fitted
     splines: Splines | None
     pooled: bool
 
@@ -48,11 +63,13 @@ class Encoding(NamedTuple):
             groups=dataset.groups[index],
         ).without_weightless()
 
-    def model(self, spec: dict[str, Any], arrays: dict[str, Any]) -> Model:
-        """The method's own spec and arrays, with what `encode` needs beside them."""
+    def fitted(
+        self, arrays: dict[str, Any], spec: type[EncodingSpec] = EncodingSpec, **fields: Any
+    ) -> Fitted:
+        """The method's own arrays and the `fields` of its `spec`, with what `encode` needs beside them."""
         splines = {"splines": self.splines.arrays} if self.splines else {}
-        return Model(
-            {**spec, "preprocessing": self.preprocessing.spec, "pooled": self.pooled},
+        return Fitted(
+            spec(preprocessing=self.preprocessing.spec, pooled=self.pooled, **fields),
             {**arrays, **splines, "preprocessing": self.preprocessing.arrays},
         )
 
@@ -66,9 +83,9 @@ def fit_encoding(dataset: Dataset, split: Split, knots: int = 0, setting: str = 
     return Encoding(dataset, preprocessing, splines, pooled=setting == "global")
 
 
-def encode(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> tuple[jax.Array, jax.Array]:
+def encode(spec: EncodingSpec, arrays: dict[str, Any], inputs: Any) -> tuple[jax.Array, jax.Array]:
     """The features and tasks that the model sees."""
-    features = preprocess(spec["preprocessing"], arrays["preprocessing"], inputs["columns"])
+    features = preprocess(arrays["preprocessing"], inputs["columns"])
     if "splines" in arrays:
         features = expand(jnp, arrays["splines"], features)
-    return features, jnp.zeros_like(inputs["task"]) if spec["pooled"] else jnp.asarray(inputs["task"])
+    return features, jnp.zeros_like(inputs["task"]) if spec.pooled else jnp.asarray(inputs["task"])

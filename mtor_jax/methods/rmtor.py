@@ -1,31 +1,36 @@
-"""`--method=rmtor`."""
+"""`method=rmtor`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from mtor_jax.linear_model import convergence_warning, linear_link
-from mtor_jax.link import threshold_outputs
-from mtor_jax.methods.inputs import Encoding, encode, fit_encoding
+from mtor_jax.linear.link import threshold_outputs
+from mtor_jax.linear.path import LinearFit, fit_linear
+from mtor_jax.linear.scores import convergence_warning, linear_link
+from mtor_jax.methods.inputs import Encoding, EncodingSpec, encode, fit_encoding
 from mtor_jax.methods.tables import coefficients_table, path_table, thresholds_table
 from mtor_jax.options import LinearOptions, RmtorOptions
-from mtor_jax.path import LinearFit, fit_linear
 from mtor_jax.rows import tie_warning
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.method import Diagnostics, Outputs
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import Model
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(EncodingSpec):
+    lam: tuple[float, ...]
 
 
 def fit(
     dataset: Dataset, split: Split, options: RmtorOptions, workdir: Path | None
-) -> tuple[Model, Diagnostics]:
+) -> tuple[Fitted, Diagnostics]:
     return fit_encoded(fit_encoding(dataset, split, options.knots), split, options)
 
 
-def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tuple[Model, Diagnostics]:
+def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tuple[Fitted, Diagnostics]:
     rows = encoding.rows(split.train)
     found = fit_linear(rows, options)
     coef, thresholds = found.result.coef, found.result.thresholds
@@ -38,16 +43,16 @@ def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tup
     notes = (
         _summary(found),
         _path_end_warning(found),
-        convergence_warning(found, "--"),
+        convergence_warning(found),
         tie_warning(thresholds, rows, encoding.dataset.classes, encoding.task_names),
     )
     arrays = {"coef": coef, "thresholds": thresholds, "link": linear_link(found, rows, options.loss)}
-    return encoding.model({"lam": found.lam.tolist()}, arrays), Diagnostics(
+    return encoding.fitted(arrays, Spec, lam=tuple(found.lam.tolist())), Diagnostics(
         tables, tuple(filter(None, notes))
     )
 
 
-def apply(spec: dict[str, Any], arrays: dict[str, Any], inputs: Any) -> Outputs:
+def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     features, tasks = encode(spec, arrays, inputs)
     scores = jnp.sum(features * jnp.asarray(arrays["coef"]).T[tasks], axis=1)
     return threshold_outputs(scores, tasks, arrays["thresholds"], arrays["link"])
@@ -68,4 +73,4 @@ def _path_end_warning(found: LinearFit) -> str | None:
     path = found.path
     if path is None or not np.any((found.lam == path.lams[-1]) & (path.loss[-1] < 0.999 * path.loss[-2])):
         return None
-    return "The held-out loss was still falling at the least λ tried. Lower --lam_ratio."
+    return "The held-out loss was still falling at the least λ tried. Lower `lam_ratio`."

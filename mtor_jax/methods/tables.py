@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from mtor_jax.linear.path import LinearFit
 from mtor_jax.methods.inputs import Encoding
-from mtor_jax.path import LinearFit
 
 
 def coefficients_table(encoding: Encoding, fit: LinearFit) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class Batches:
         check_batch_size(self.batch_size)
         if not self.steps:
             raise InputError(
-                f"The {self.rows} training rows do not fill one batch. Lower --batch_size={self.batch_size}."
+                f"The {self.rows} training rows do not fill one batch. Lower `batch_size={self.batch_size}`."
             )
 
     @property

@@ -16,7 +16,7 @@ def check_batch_size(batch_size: int) -> None:
     count = jax.device_count()
     if batch_size % count:
         raise InputError(
-            f"{count} devices cannot share --batch_size={batch_size}. Use a multiple of {count}, "
+            f"{count} devices cannot share `batch_size={batch_size}`. Use a multiple of {count}, "
             f"such as {batch_size + -batch_size % count}."
         )
 

@@ -1,6 +1,5 @@
 """The epoch loop. It owns batching, keys, `pmap`, hosts, checkpoints, history and stopping."""
 
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from ordinal_jax.batch import Batch
+from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.errors import TrainingError
 from ordinal_jax.options import LoopOptions
-from ordinal_jax.tables.writing import write_csv
+from ordinal_jax.progress import progress_bar
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import Progress, resume, save_checkpoint
 from ordinal_jax.training.devices import AXIS, replicate
@@ -65,7 +64,7 @@ class Trained(NamedTuple):
 def train(
     learner: Learner, state: Any, batches: Batches, options: LoopOptions, workdir: Path | None = None
 ) -> Trained:
-    """Trains from `state`. With a `workdir`, it shows progress, and saves and resumes each epoch there.
+    """Trains from `state`. With a `workdir`, it saves and resumes each epoch there.
 
     On several hosts, all call this with the same arguments, but only the first gives a `workdir`.
     """
@@ -74,7 +73,8 @@ def train(
     run_steps = _parallel_steps(learner.step)
     by_validation = learner.validate is not None and options.keep == "best"
 
-    with _progress_bar(len(progress.history), options.epochs, batches.steps, shown=bool(workdir)) as bar:
+    done, total = len(progress.history) * batches.steps, options.epochs * batches.steps
+    with progress_bar(initial=done, total=total, unit="step") as bar:
         for epoch in range(len(progress.history) + 1, options.epochs + 1):
             if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
                 break
@@ -110,7 +110,7 @@ def _parallel_steps(step: Callable) -> Callable:
 
 
 def _run_epoch(
-    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: tqdm
+    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: Any
 ) -> tuple[Any, dict[str, float]]:
     state = replicate(state)
     records: list[StepRecord] = []
@@ -147,16 +147,4 @@ def _is_best(history: list[dict[str, float]]) -> bool:
 def _require_finite(tree: Any, epoch: int) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
         kept = f" The checkpoint of epoch {epoch - 1}, if one was asked for, is kept." if epoch > 1 else ""
-        raise TrainingError(f"The loss became NaN or infinite in epoch {epoch}. Lower --learning_rate.{kept}")
-
-
-def _progress_bar(epochs_done: int, epochs: int, steps: int, shown: bool) -> tqdm:
-    interval = 0.2 if sys.stderr.isatty() else 15  # a log file gets few lines
-    return tqdm(
-        initial=epochs_done * steps,
-        total=epochs * steps,
-        unit="step",
-        mininterval=interval,
-        maxinterval=4 * interval,
-        disable=not shown,
-    )
+        raise TrainingError(f"The loss became NaN or infinite in epoch {epoch}. Lower `learning_rate`.{kept}")

@@ -2,7 +2,9 @@ import dataclasses
 
 import pytest
 
-from launch import catalogue, flags, settings, train
+from launch import flags, train
+from launch.help import describe
+from ordinal_jax.runs import arguments, catalogue, settings
 
 
 def resolved(*argv):
@@ -32,7 +34,7 @@ def test_a_flag_beats_a_flag_file_and_a_preset(tmp_path):
 @pytest.mark.parametrize("family", catalogue.FAMILIES)
 def test_no_flag_has_two_owners_and_no_preset_a_stray_name(family):
     methods, datasets = catalogue.FAMILIES[family]
-    known = flags.field_names(*(entry.options for entry in (*methods.values(), *datasets.values())))
+    known = arguments.field_names(*(entry.options for entry in (*methods.values(), *datasets.values())))
     common = [*settings.GROUPS["Splitting"], *settings.GROUPS["Uncertainty"]]
     for method in methods.values():
         for dataset in datasets.values():
@@ -45,7 +47,7 @@ def test_no_flag_has_two_owners_and_no_preset_a_stray_name(family):
 
 
 def test_help_names_each_default_that_a_run_would_get():
-    text = " ".join(flags.describe(train.main.groups).split())
+    text = " ".join(describe(train.main.groups).split())
     assert f"Default for lidc: {','.join(resolved('--method=ce', '--dataset=lidc')['augment'])}." in text
     assert "--image_fit=pad|crop|stretch (default: pad)" in text
     assert "Default for busi: stretch." in text

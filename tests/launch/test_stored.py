@@ -59,7 +59,7 @@ def test_the_exported_file_needs_only_jax(morf_run, crops_file, tmp_path):
         ("model.json", lambda content: content[:-9], "is damaged"),
         (
             "model.json",
-            lambda content: content.replace(b'"format_version": 1', b'"format_version": 99'),
+            lambda content: content.replace(b'"format_version": 2', b'"format_version": 99'),
             "newer",
         ),
         ("model.json", lambda content: content.replace(b'"cube"', b'"outline"'), "trained on outlines"),
@@ -73,6 +73,9 @@ def test_a_model_that_cannot_serve(morf_run, crops_file, tmp_path, capsys, name,
 
 
 def test_an_output_never_replaces_an_input(morf_run, crops_file, capsys):
-    for output in (crops_file, morf_run / "model" / "model.json"):
+    for output, words in {
+        crops_file: "command's inputs",
+        morf_run / "model/model.json": "stored run",
+    }.items():
         assert predict.main([f"--model={morf_run}", f"--input={crops_file}", f"--output={output}"]) == 2
-        assert "one of the command's inputs" in capsys.readouterr().err
+        assert words in capsys.readouterr().err

@@ -73,9 +73,9 @@ def test_text_is_never_put_in_alphabetical_order(estimator, wrap):
         (lambda _: RMTOR().fit(X, Y, ["a", np.nan] * 85), "task has missing"),
         (lambda _: RMTOR().fit(X, Y, sample_weight=Y - 1), "negative"),
         (lambda _: RMTOR(class_weight={7: 2}).fit(X, Y), "class_weight key 7"),
-        (lambda _: RMTOR(lam=-1).fit(X, Y), "^lam must be at least 0"),
-        (lambda _: RMTOR(loss="hinge").fit(X, Y), "^loss must be one of"),
-        (lambda _: RMTOR(outer_thresholds=[3, 1]).fit(X, Y), "^outer_thresholds must be two rising"),
+        (lambda _: RMTOR(lam=-1).fit(X, Y), "^`lam` must be at least 0"),
+        (lambda _: RMTOR(loss="hinge").fit(X, Y), "^`loss` must be one of"),
+        (lambda _: RMTOR(outer_thresholds=[3, 1]).fit(X, Y), "^`outer_thresholds` must be two rising"),
         (lambda _: RMTORCV().fit(X, Y, groups=0 * Y), "two groups"),
     ],
 )
@@ -127,7 +127,7 @@ def test_class_weights_are_sample_weights(fitted):
 
 
 def test_a_solver_that_did_not_converge_warns():
-    with pytest.warns(ConvergenceWarning, match="after 2 iterations. Raise max_iter"):
+    with pytest.warns(ConvergenceWarning, match="after 2 iterations. Raise `max_iter`"):
         RMTOR(max_iter=2).fit(X, Y, TASK)
 
 

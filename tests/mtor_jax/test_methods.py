@@ -1,6 +1,7 @@
 """The seven methods as the commands call them."""
 
 import dataclasses
+import json
 from functools import partial
 
 import jax
@@ -9,11 +10,11 @@ import pandas as pd
 import pytest
 
 from mtor_jax.datasets import table
-from mtor_jax.datasets.options import TableOptions
 from mtor_jax.options import METHODS
+from ordinal_jax.data.columns.options import TableOptions
+from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
-from ordinal_jax.splits import Split
-from ordinal_jax.storage import load_model, save_model
+from ordinal_jax.records import from_json, to_json
 
 TRAIN, VALIDATION, TEST = np.arange(300), np.arange(300, 340), np.arange(340, 500)
 NET = {"epochs": 15, "batch_size": 32, "learning_rate": 0.01}
@@ -62,9 +63,10 @@ def fit(method, dataset, preset="default", **flags):
     ],
     ids=lambda value: value if isinstance(value, str) else value.get("kernel", ""),
 )
-def test_each_learns_awkward_tasks_and_exports_for_any_batch_size(clinic, tmp_path, method, flags):
-    save_model(tmp_path, fit(method, clinic, **flags)[0])
-    apply, inputs = jax.jit(partial(METHODS[method].load().apply, *load_model(tmp_path))), clinic.take(TEST)
+def test_each_learns_awkward_tasks_and_exports_for_any_batch_size(clinic, method, flags):
+    (spec, arrays), module = fit(method, clinic, **flags)[0], METHODS[method].load()
+    stored = from_json(json.loads(json.dumps(to_json(spec))), module.Spec)
+    apply, inputs = jax.jit(partial(module.apply, stored, arrays)), clinic.take(TEST)
     outputs = jax.export.export(apply)(jax.export.symbolic_args_specs(inputs, "rows, ...")).call(inputs)
     probabilities, labels = np.asarray(outputs.probabilities), clinic.labels[TEST]
     assert probabilities.min() >= 0
@@ -108,5 +110,5 @@ def test_the_command_says_when_the_solver_stopped_short(clinic):
 @pytest.mark.parametrize("method", ["svorec", "svmbod"])
 def test_the_kernel_row_limit_is_refused_with_a_remedy(clinic, monkeypatch, method):
     monkeypatch.setattr("mtor_jax.baselines.machines.KERNEL_ROW_LIMIT", 299)
-    with pytest.raises(InputError, match=r"at most 299 training rows a model, not 300. Use --kernel=linear"):
+    with pytest.raises(InputError, match=r"at most 299 training rows a model, not 300. Use `kernel=linear"):
         fit(method, clinic)

@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from mtor_jax.link import fit_link
+from mtor_jax.linear.link import fit_link
+from mtor_jax.linear.path import LambdaPath, fit_linear
 from mtor_jax.losses import threshold_loss
 from mtor_jax.options import LinearOptions, StorOptions
-from mtor_jax.path import Path, fit_linear
 from mtor_jax.rows import Rows
 
 
@@ -49,7 +49,7 @@ def test_separate_tasks_equal_a_fit_for_each():
 
 def test_the_one_standard_error_rule_takes_the_largest_lam_in_reach():
     loss = np.array([[1.0, 0.56, 0.52, 0.5, 0.51]]).T
-    path = Path(None, loss, np.array([[0.6, 0.6, 0.6, 0.05, 0.6]]).T, None, None, None, None)
+    path = LambdaPath(None, loss, np.array([[0.6, 0.6, 0.6, 0.05, 0.6]]).T, None, None, None, None)
     assert (path.choose("best"), path.choose("one_se")) == (3, 2)
 
 

@@ -8,12 +8,16 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mtor_jax import preprocessing
 from mtor_jax.datasets import table
-from mtor_jax.datasets.options import TableOptions
-from mtor_jax.preprocessing import describe_features, design_matrix, fit_preprocessing, preprocess
+from ordinal_jax.data.columns import preprocessing
+from ordinal_jax.data.columns.options import TableOptions
+from ordinal_jax.data.columns.preprocessing import (
+    describe_features,
+    design_matrix,
+    fit_preprocessing,
+    preprocess,
+)
 from ordinal_jax.errors import InputError
-from ordinal_jax.storage import load_model, save_model
 
 TRAIN, ALL = np.arange(40), np.arange(60)
 
@@ -73,11 +77,10 @@ def test_a_large_offset_costs_no_digits(frame, load):
     )
 
 
-def test_the_stored_and_exported_function_equals_the_design_matrix(frame, load, tmp_path, monkeypatch):
+def test_the_exported_function_equals_the_design_matrix(frame, load, monkeypatch):
     monkeypatch.setattr(preprocessing, "_BLOCK_VALUES", 35)
     dataset = load(frame)
-    save_model(tmp_path / "model", fit_preprocessing(dataset, TRAIN))
-    function = jax.jit(functools.partial(preprocess, *load_model(tmp_path / "model")))
+    function = jax.jit(functools.partial(preprocess, fit_preprocessing(dataset, TRAIN).arrays))
     exported = jax.export.export(function)(
         jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32)
     )

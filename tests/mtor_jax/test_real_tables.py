@@ -12,13 +12,13 @@ from sklearn.preprocessing import StandardScaler
 from mtor_jax.baselines.machines import fit_machines
 from mtor_jax.baselines.svorec import train_svorec
 from mtor_jax.datasets import nhanes
-from mtor_jax.datasets.options import ColumnOptions
+from mtor_jax.linear.path import fit_linear
 from mtor_jax.methods.inputs import fit_encoding
 from mtor_jax.options import METHODS
-from mtor_jax.path import fit_linear
 from mtor_jax.rows import Rows
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.splits import make_split
 from ordinal_jax.options import SplitOptions
-from ordinal_jax.splits import make_split
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(disp|Unknown solver options)")]
 

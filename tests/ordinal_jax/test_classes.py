@@ -1,6 +1,6 @@
 import pytest
 
-from ordinal_jax.classes import encode_labels, encode_parts
+from ordinal_jax.data.classes import encode_labels, encode_parts
 from ordinal_jax.errors import InputError
 
 
@@ -26,13 +26,13 @@ def test_labels_find_their_class(values, given, labels, classes):
 @pytest.mark.parametrize(
     ("values", "given", "message"),
     [
-        (["low", "high"], (), "here has text.*'low', 'high'.*--classes"),
-        (["None", "1", "2"], (), "'None'.*--classes"),
+        (["low", "high"], (), "here has text.*'low', 'high'.*`classes"),
+        (["None", "1", "2"], (), "'None'.*`classes"),
         (["low", "hihg"], ("low", "high"), "here has 'hihg', outside the classes low, high"),
         (["low"], ("low", "Low"), "repeated"),
         (["low"], ("low",), "2 to 100"),
         (["1", "1.0"], (), "fewer than two"),
-        (list(map(str, range(101))), (), "--label_bins"),
+        (list(map(str, range(101))), (), "`label_bins"),
     ],
 )
 def test_doubtful_labels_are_refused_by_name(values, given, message):

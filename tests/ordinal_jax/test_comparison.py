@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from ordinal_jax.comparison import bootstrap_means, percentile_interval, wilcoxon_p
+from ordinal_jax.evaluation.comparison import bootstrap_means, percentile_interval, wilcoxon_p
 
 
 def test_the_bootstrap_draws_whole_groups_as_scipy_does():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from ordinal_jax import metrics
+from ordinal_jax.evaluation import metrics
+from ordinal_jax.training.scores import summary_metrics
 
 
 @pytest.fixture(params=range(5))
@@ -20,7 +21,7 @@ def test_the_summary_equals_scikit_learns(scored):
         reference.brier_score_loss(labels > k, probabilities[:, k + 1 :].sum(1), sample_weight=weights)
         for k in range(probabilities.shape[1] - 1)
     ]
-    assert metrics.summary_metrics(*scored) == pytest.approx(
+    assert summary_metrics(*scored) == pytest.approx(
         {
             "accuracy": reference.accuracy_score(labels, prediction, sample_weight=weights),
             "mae": reference.mean_absolute_error(labels, prediction, sample_weight=weights),

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.predictions import Predictions, score_part
-from ordinal_jax.uncertainty import Answer
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.evaluation.predictions import Predictions, score_part
+from ordinal_jax.uncertainty.stages import Answer
 
 IDS = np.array(list("wxyz"))
 DATASET = Dataset(

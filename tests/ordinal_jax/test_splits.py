@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.protocols import apply_protocol
+from ordinal_jax.data.splits import make_split
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import SplitOptions
-from ordinal_jax.protocols import apply_protocol
-from ordinal_jax.splits import make_split
 
 
 def dataset(rows=600, groups=200, seed=0, **fields):
@@ -49,7 +49,7 @@ def test_only_the_split_seed_and_the_kind_of_split_move_the_test_rows():
 def test_train_rows_counts_the_rows_that_choose_the_model_too():
     split = make_split(dataset(), SplitOptions(train_rows=90))
     assert len(split.train) + len(split.validation) == 90
-    with pytest.raises(InputError, match="--train_rows=900"):
+    with pytest.raises(InputError, match="`train_rows=900"):
         make_split(dataset(), SplitOptions(train_rows=900))
 
 

@@ -1,27 +1,23 @@
 """Calibration, decisions and intervals, for a model whose true probabilities are known."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from ordinal_jax import conformal
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
 from ordinal_jax.method import Outputs
 from ordinal_jax.options import UncertaintyOptions
-from ordinal_jax.splits import Split
-from ordinal_jax.uncertainty import answer, choose_rule, fit_uncertainty
+from ordinal_jax.uncertainty import conformal
+from ordinal_jax.uncertainty.fitting import CALIBRATION, VALIDATION, HeldOut, choose_rule, fit_uncertainty
+from ordinal_jax.uncertainty.stages import answer
 
 ROWS = 30_000
 RANDOM = np.random.default_rng(0)
 TRUE = np.diff(expit(np.array([-np.inf, -1, 1, 4, np.inf]) - 2 * RANDOM.normal(size=(ROWS, 1))))
 LABELS = (RANDOM.random((ROWS, 1)) > TRUE.cumsum(1)).sum(1)
 OVERSURE = softmax(2 * np.log(TRUE) + [0, 0.5, 0, -0.5], axis=1).astype(np.float32)
-IDS = np.arange(ROWS).astype(str)
-DATASET = Dataset(ids=IDS, groups=IDS, labels=LABELS, classes=tuple("abcd"), take=None, source={}, digest="")
 SPLIT = Split(np.arange(0), *np.arange(ROWS).reshape(3, -1))
 
 
@@ -29,9 +25,12 @@ def outputs(rows):
     return Outputs(OVERSURE[rows], np.ones(len(rows), int))
 
 
-def fitted(dataset=DATASET, split=SPLIT, **options):
-    options = UncertaintyOptions(**options)
-    return fit_uncertainty(outputs, dataset, split, choose_rule(dataset, split, options, False), options)
+def fitted(labels=LABELS, split=SPLIT, folds=None, **options):
+    options, rows = UncertaintyOptions(**options), np.concatenate([split.validation, split.calibration])
+    if folds is None:
+        folds = np.where(np.isin(rows, split.validation), VALIDATION, CALIBRATION)
+    held = HeldOut(*outputs(rows)[:2], labels[rows], np.ones(len(rows)), folds)
+    return fit_uncertainty(held, "abcd", choose_rule(tuple("abcd"), held.labels, options, False), options)
 
 
 def answered(rows=SPLIT.test, **options):
@@ -75,7 +74,19 @@ def test_the_threshold_allows_for_the_new_row(count, rank):
     assert conformal.fit_threshold(values, np.full(count, 7.0), 0.9) == np.sort(values)[-rank]
 
 
-@pytest.mark.parametrize("count", [0, 8])
+def test_no_calibration_rows_give_no_grade_intervals():
+    split = SPLIT._replace(calibration=SPLIT.calibration[:0])
+    assert answered(split=split).lower is None
+    assert "no grade intervals" in fitted(split=split)[1][0]
+
+
+def test_rows_that_serve_both_ends_fit_the_probabilities_together_and_still_cover():
+    result = answered(folds=np.arange(ROWS * 2 // 3) % 5, decision="median")
+    np.testing.assert_allclose(result.probabilities, TRUE[SPLIT.test], atol=0.03)
+    assert covered(result).mean() == pytest.approx(0.9, abs=0.015)
+
+
+@pytest.mark.parametrize("count", [1, 8])
 def test_too_few_calibration_rows_give_the_whole_scale_and_say_why(count):
     split = SPLIT._replace(calibration=SPLIT.calibration[:count])
     result = answered(split=split)
@@ -93,13 +104,14 @@ def test_the_rules_that_pick_a_grade():
 def test_a_cut_off_reaches_the_wanted_recall_and_no_more():
     prediction = answered(SPLIT.validation, recall=0.95, recall_class="c").prediction
     assert 0.95 <= np.mean(prediction[LABELS[SPLIT.validation] >= 2] >= 2) < 0.951
-    with pytest.raises(InputError, match="--recall_class must be one of b, c, d"):
+    with pytest.raises(InputError, match="`recall_class` must be one of b, c, d"):
         fitted(recall=0.95, recall_class="a")
 
 
-@pytest.mark.parametrize(("part", "changed"), [("test", set()), ("calibration", {"thresholds"})])
-def test_test_rows_fit_nothing_and_calibration_rows_only_the_intervals(part, changed):
-    labels = np.where(np.isin(np.arange(ROWS), getattr(SPLIT, part)), 3 - LABELS, LABELS)
-    one, other = (fitted(dataclasses.replace(DATASET, labels=y), recall=0.9)[0] for y in (LABELS, labels))
+def test_calibration_rows_fit_only_the_grade_intervals():
+    labels = np.where(np.isin(np.arange(ROWS), SPLIT.calibration), 3 - LABELS, LABELS)
+    one, other = (fitted(y, recall=0.9)[0] for y in (LABELS, labels))
     assert one.spec == other.spec
-    assert {name for name in one.arrays if repr(one.arrays[name]) != repr(other.arrays[name])} == changed
+    assert {name for name in one.arrays if repr(one.arrays[name]) != repr(other.arrays[name])} == {
+        "thresholds"
+    }

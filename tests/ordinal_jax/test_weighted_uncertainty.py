@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from ordinal_jax import calibration, conformal, decisions
+from ordinal_jax.uncertainty import calibration, conformal, decisions
 
 
 def test_calibration_is_the_weighted_likelihoods_maximum_under_its_prior():

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from launch import predict, run_folder, sweep, train
+from launch import predict, sweep, train
 from morf_jax.datasets.lidc import crops
-from ordinal_jax import storage
 from ordinal_jax.errors import InputError
+from ordinal_jax.runs import run_folder, storage
 
 ARCHIVES = sorted(Path(__file__).parent.glob("v*.tar.xz"))
 

@@ -17,8 +17,8 @@ from PIL import Image
 
 from launch import predict, prepare, sweep, train
 from mtor_jax.options import METHODS
-from ordinal_jax.storage import load_model, save_model
-from ordinal_jax.tables.writing import write_csv
+from ordinal_jax.data.tables.writing import write_csv
+from ordinal_jax.runs.storage import load_model, save_model
 from ordinal_jax.training import loop
 
 TABLE = ["--dataset=table", "--data=table.csv", "--label=grade", "--task=age", "--task_bins=50"]

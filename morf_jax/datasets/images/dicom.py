@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-from morf_jax.datasets.images.pixels import Recipe, spread, to_picture
+from morf_jax.datasets.images.pixels import PixelRules, spread, to_picture
 from morf_jax.datasets.scans.dicom import read_dicom, stored_pixels
 
 
-def dicom_picture(path: Path, recipe: Recipe) -> np.ndarray:
+def dicom_picture(path: Path, recipe: PixelRules) -> np.ndarray:
     tags = read_dicom(path)
     stored = stored_pixels(path, tags, recipe.slice_to_read(path, int(tags.get("NumberOfFrames") or 1)))
     if tags.PhotometricInterpretation == "PALETTE COLOR":

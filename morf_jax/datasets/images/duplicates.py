@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from morf_jax.datasets.images.pixels import WHITE, Recipe
+from morf_jax.datasets.images.pixels import WHITE, PixelRules
 from morf_jax.datasets.images.stack import Stack
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
 
 _SIDE = 32
 _BLOCK = 512
 
 
-def thumbnail_recipe(recipe: Recipe) -> Recipe:
+def thumbnail_recipe(recipe: PixelRules) -> PixelRules:
     """It is the same for every size and fit, so those flags do not move the folds."""
-    return recipe._replace(height=_SIDE, width=_SIDE, fit="stretch", grey=True)
+    return replace(recipe, height=_SIDE, width=_SIDE, fit="stretch", grey=True)
 
 
 def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> Dataset:

@@ -12,10 +12,10 @@ from morf_jax.datasets.images.formats import FORMATS, is_image
 from morf_jax.datasets.listing import column_or, known_labels, listed_labels, listed_paths, passed_over
 from morf_jax.datasets.options import ImagesOptions
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.classes import encode_groups, encode_labels, encode_parts, fold_text
-from ordinal_jax.dataset import UNLABELLED
+from ordinal_jax.data.classes import encode_groups, encode_labels, encode_parts, fold_text
+from ordinal_jax.data.dataset import UNLABELLED
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.table import Table
 
 Found = tuple[Catalogue, list[Path]]
 
@@ -84,19 +84,19 @@ def manifest(table: Table, options: ImagesOptions) -> Found:
     """A manifest to train on."""
     label = table.require("label", _MANIFEST)
     labels, classes = encode_labels(table.frame[label], options.classes, f"{table.path}, column {label!r},")
-    group = table.require(options.group, "--group") if options.group else "group"
+    group = table.require(options.group, "`group`") if options.group else "group"
     catalogue, paths = _listed(table, labels, classes, group)
     repeated = np.ones(len(paths), bool)
     repeated[np.unique([str(path.resolve()) for path in paths], return_index=True)[1]] = False
     if repeated.any():
         raise table.refusal(table.require("path", _MANIFEST), repeated, "is listed twice. Keep one row.")
     if options.split_column:
-        column = table.require(options.split_column, "--split_column")
+        column = table.require(options.split_column, "`split_column`")
         catalogue = replace(
             catalogue, parts=encode_parts(table.frame[column], f"{table.path}, column {column!r},")
         )
     elif unused := table.find("split"):
-        note = f"The manifest's column {unused!r} is not used. To split by it, give --split_column={unused}."
+        note = f"The manifest's column {unused!r} is not used. To split by it, give `split_column={unused}`."
         catalogue = replace(catalogue, notes=(*catalogue.notes, note))
     return catalogue, paths
 
@@ -127,13 +127,13 @@ def groups_by_pattern(catalogue: Catalogue, pattern: str, required: bool) -> Cat
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise InputError(f"--group_pattern={pattern} is no regular expression: {error}.") from error
+        raise InputError(f"`group_pattern={pattern}` is no regular expression: {error}.") from error
     patients = []
     for name in catalogue.ids.tolist():
         match = compiled.search(name if "/" in pattern else name.rpartition("/")[2])
         patient = match and match.group(min(compiled.groups, 1))
         if required and not patient:
-            raise InputError(f"--group_pattern={pattern} finds no patient in {name}. Correct either.")
+            raise InputError(f"`group_pattern={pattern}` finds no patient in {name}. Correct either.")
         patients.append(patient or "")
     groups, notes = encode_groups(patients, catalogue.groups)
     return replace(catalogue, groups=groups, notes=catalogue.notes + notes)

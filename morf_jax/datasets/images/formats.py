@@ -7,7 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from morf_jax.datasets.damage import DamagedFile, decoding
-from morf_jax.datasets.images.pixels import Recipe, to_picture
+from morf_jax.datasets.images.pixels import PixelRules, to_picture
 from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from morf_jax.datasets.scans.recognition import is_dicom, is_nifti
 from ordinal_jax.errors import InputError
@@ -22,7 +22,7 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in _PILLOW_ENDINGS or is_nifti(path) or is_dicom(path)
 
 
-def read_picture(path: Path, recipe: Recipe) -> np.ndarray:
+def read_picture(path: Path, recipe: PixelRules) -> np.ndarray:
     """nibabel and pydicom are slow to import, so only their own files load them."""
     with decoding(path, "an image"):
         if is_nifti(path):
@@ -38,7 +38,7 @@ def read_picture(path: Path, recipe: Recipe) -> np.ndarray:
             return pillow_picture(str(path), file, recipe)
 
 
-def pillow_picture(name: str, file: IO[bytes], recipe: Recipe) -> np.ndarray:
+def pillow_picture(name: str, file: IO[bytes], recipe: PixelRules) -> np.ndarray:
     try:
         opened: Any = Image.open(file, formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError as error:

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from nibabel import orientations
 
-from morf_jax.datasets.images.pixels import Recipe, to_picture
+from morf_jax.datasets.images.pixels import PixelRules, to_picture
 from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from morf_jax.datasets.scans.nifti import read_nifti
 
 
-def nifti_picture(path: Path, recipe: Recipe) -> np.ndarray:
+def nifti_picture(path: Path, recipe: PixelRules) -> np.ndarray:
     """Turned as a radiologist expects: the front or the head is up, and the patient's left is right."""
     image = read_nifti(path)
     turn = orientations.ornt_transform(

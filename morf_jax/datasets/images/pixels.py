@@ -4,8 +4,8 @@ A picture is a `(height, width, channels)` array of uint8 or uint16, in which 0 
 largest value is white.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,7 +19,8 @@ WHITE = 2**16 - 1
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-class Recipe(NamedTuple):
+@dataclass(frozen=True)
+class PixelRules:
     """`PixelOptions` as the model stores them."""
 
     height: int
@@ -30,7 +31,7 @@ class Recipe(NamedTuple):
     middle_slice: bool
 
     @classmethod
-    def of(cls, options: PixelOptions) -> "Recipe":
+    def of(cls, options: PixelOptions) -> "PixelRules":
         size = options.image_size or (DEFAULT_SIZE,)
         return cls(
             size[0], size[-1], options.image_fit, options.channels == 1, options.window, options.middle_slice
@@ -38,7 +39,7 @@ class Recipe(NamedTuple):
 
     def slice_to_read(self, name: Path | str, count: int) -> int:
         if count > 1 and not self.middle_slice:
-            raise InputError(f"{name} has {count} slices. Save one to a file, or train with --middle_slice.")
+            raise InputError(f"{name} has {count} slices. Save one to a file, or train with `middle_slice`.")
         return count // 2
 
 
@@ -59,7 +60,7 @@ def spread(values: np.ndarray, black: float, white: float) -> np.ndarray:
     return np.rint(np.clip(share, 0, 1) * WHITE).astype(np.uint16)
 
 
-def fit_picture(picture: np.ndarray, recipe: Recipe) -> np.ndarray:
+def fit_picture(picture: np.ndarray, recipe: PixelRules) -> np.ndarray:
     """The picture at the recipe's size. One whose three channels are equal has only one afterwards."""
     if picture.shape[2] == 3 and (picture[..., 1:] == picture[..., :1]).all():
         picture = picture[..., :1]
@@ -70,7 +71,7 @@ def fit_picture(picture: np.ndarray, recipe: Recipe) -> np.ndarray:
     return np.stack([_fit_plane(plane, recipe) for plane in np.moveaxis(picture, 2, 0)], -1)
 
 
-def _fit_plane(plane: np.ndarray, recipe: Recipe) -> np.ndarray:
+def _fit_plane(plane: np.ndarray, recipe: PixelRules) -> np.ndarray:
     target, size = np.array([recipe.width, recipe.height]), np.array(plane.shape[::-1])
     drawn, seen = target, size.astype(float)
     if recipe.fit == "pad":

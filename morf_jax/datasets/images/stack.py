@@ -20,12 +20,12 @@ from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
-from tqdm import tqdm
 
 from morf_jax.datasets.damage import DamagedFile
-from morf_jax.datasets.images.pixels import Recipe, fit_picture
+from morf_jax.datasets.images.pixels import PixelRules, fit_picture
 from ordinal_jax.cache import cache_path
 from ordinal_jax.files import remove_partial_files, replacing, write_json
+from ordinal_jax.progress import progress_bar
 
 _MAX_THREADS = 8
 _CHUNK = 64
@@ -47,7 +47,7 @@ class Stored(NamedTuple):
 @dataclass(frozen=True)
 class Stack:
     folder: Path
-    recipe: Recipe
+    recipe: PixelRules
     pictures: list[Stored]
 
     def take(self, pictures: Sequence[Stored], dtype: str, channels: int, white: int) -> np.ndarray:
@@ -68,7 +68,7 @@ def _with_depth(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
     return np.rint(values * (white / np.iinfo(values.dtype).max))
 
 
-def build_stack(decoders: Iterable[Decoder], count: int, recipe: Recipe, content: Any = None) -> Stack:
+def build_stack(decoders: Iterable[Decoder], count: int, recipe: PixelRules, content: Any = None) -> Stack:
     """Decodes and fits the pictures, unless the cache has them.
 
     `content` identifies what the decoders read. Without it nothing is cached, and the file lasts as long as
@@ -89,7 +89,7 @@ def build_stack(decoders: Iterable[Decoder], count: int, recipe: Recipe, content
     return Stack(folder, recipe, [Stored(*row) for row in json.loads((folder / "index.json").read_bytes())])
 
 
-def _write(folder: Path, decoders: Iterable[Decoder], count: int, recipe: Recipe) -> list[Stored]:
+def _write(folder: Path, decoders: Iterable[Decoder], count: int, recipe: PixelRules) -> list[Stored]:
     pictures = []
     # Decoders warn of flaws in tags that are not read here; what they cannot decode, they raise.
     with (
@@ -97,22 +97,22 @@ def _write(folder: Path, decoders: Iterable[Decoder], count: int, recipe: Recipe
         replacing(folder / "pixels") as partial,
         partial.open("wb") as file,
     ):
-        for stored, pixels in tqdm(
-            _fitted(decoders, recipe), "Reading images", count, leave=False, disable=None
+        for stored, pixels in progress_bar(
+            _fitted(decoders, recipe), desc="Reading images", total=count, leave=False, delay=1
         ):
             pictures.append(stored._replace(offset=file.tell()))
             file.write(pixels)
     return pictures
 
 
-def _fitted(decoders: Iterable[Decoder], recipe: Recipe) -> Iterator[tuple[Stored, bytes]]:
+def _fitted(decoders: Iterable[Decoder], recipe: PixelRules) -> Iterator[tuple[Stored, bytes]]:
     waiting = iter(decoders)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
         while chunk := list(islice(waiting, _CHUNK)):
             yield from threads.map(lambda decode: _fit(decode, recipe), chunk)
 
 
-def _fit(decode: Decoder, recipe: Recipe) -> tuple[Stored, bytes]:
+def _fit(decode: Decoder, recipe: PixelRules) -> tuple[Stored, bytes]:
     try:
         picture = fit_picture(decode(), recipe)
     except DamagedFile as error:

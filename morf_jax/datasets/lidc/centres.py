@@ -10,9 +10,9 @@ from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CUBE, CentreOptions
 from morf_jax.datasets.scans.recognition import is_nifti
 from morf_jax.datasets.scans.scan import RAS_TO_LPS, Scan
-from ordinal_jax.classes import encode_groups
+from ordinal_jax.data.classes import encode_groups
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.table import Table
 
 _WANTED_BY = "a list of nodules (path, x, y, z)"
 _MAX_DIAMETER_MM = 200
@@ -51,7 +51,7 @@ def _filled_numbers(table: Table, name: str, wanted_by: str) -> np.ndarray:
 
 
 def _diameters(table: Table) -> np.ndarray:
-    wanted_by = "a model trained with --crop=diameter"
+    wanted_by = "a model trained with `crop=diameter`"
     diameters = _filled_numbers(table, "diameter_mm", wanted_by)
     if (wrong := (diameters <= 0) | (diameters > _MAX_DIAMETER_MM)).any():
         cause = f"is not above 0 and at most {_MAX_DIAMETER_MM} mm. Correct it."
@@ -80,6 +80,6 @@ def _point(scan: Scan, centre: np.ndarray, options: CentreOptions, where: str) -
         raise InputError(
             f"{where}: the centre ({', '.join(f'{value:g}' for value in centre)}) lies outside {scan.name}, "
             f"which spans {scan.extent()} mm in LPS, and {' × '.join(map(str, scan.last_voxel[::-1] + 1))} "
-            f"voxels. Correct the centre, or --coordinates={options.coordinates}."
+            f"voxels. Correct the centre, or `coordinates={options.coordinates}`."
         )
     return point

@@ -62,7 +62,7 @@ class Crops:
         if least == 1:
             return self
         if "n_readers" not in self.arrays:
-            raise InputError("The crops have no array n_readers. Drop --min_readers.")
+            raise InputError("The crops have no array n_readers. Drop `min_readers`.")
         kept = self.arrays["n_readers"] >= least
         reason = f"fewer than {least} readers rated it"
         dropped = tuple((name, reason) for name in self.arrays["nodule_id"][~kept].tolist())

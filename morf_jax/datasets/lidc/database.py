@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from morf_jax.datasets.lidc.nodules import Contour, Mark, Nodule, group_marks
-from ordinal_jax.dataset import digest
+from ordinal_jax.cache import digest
 
 
 class AnnotatedScan(NamedTuple):

@@ -1,13 +1,11 @@
-"""`--dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score.
+"""`dataset=lidc`: nodules graded benign, unsure or malignant by their readers' mean score.
 
 Each source's reader is imported where it is needed, so that a run from the cache starts without them.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,12 +21,12 @@ from morf_jax.datasets.lidc.unpacked import cached_crops
 from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.cache import file_digest
-from ordinal_jax.dataset import UNLABELLED, Dataset, digest
+from ordinal_jax.cache import digest, file_digest
+from ordinal_jax.data.dataset import UNLABELLED, Dataset
+from ordinal_jax.data.sources import ImageSource, Schema
+from ordinal_jax.data.tables.reading import is_table, read_table
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.reading import is_table, read_table
-from ordinal_jax.tables.table import Table
 
 CLASSES = ("benign", "unsure", "malignant")
 SCORE_CUTS = (2.5, 3.5)
@@ -41,33 +39,41 @@ _NEW_SCAN = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class NoduleSource(ImageSource):
+    """The central planes of cubes of a `kind` in `KINDS`, cut by the rule `crop`."""
+
+    crop: str
+
+
+Source = NoduleSource
+
+
 def load(options: LidcOptions) -> Dataset:
     crops = prepare(options)
-    source = {
-        "kind": crops.kind,
-        "shape": [CUBE, CUBE, options.planes],
-        "range": [0, OUTLINE_WHITE] if crops.kind == "outline" else list(options.hu_window),
-        "crop": crops.crop,
-    }
+    black, white = (0, OUTLINE_WHITE) if crops.kind == "outline" else options.hu_window
+    source = NoduleSource(
+        kind=crops.kind, shape=(CUBE, CUBE, options.planes), range=(black, white), crop=crops.crop
+    )
     return _rated_dataset(str(options.data), crops, source, labelled=True)
 
 
 def prepare(options: CropOptions) -> Crops:
-    """The crops that `--data` holds or, without it, the outlines."""
+    """The crops that `data` holds or, without it, the outlines."""
     crops = _open_to_train(options.data, options.crop or "32mm")
     if options.crop not in (None, crops.crop):
         raise InputError(
-            f"{options.data} was cut with --crop={crops.crop}. Drop --crop, or prepare it again."
+            f"{options.data} was cut with `crop={crops.crop}`. Drop `crop`, or prepare it again."
         )
     return _not_empty(str(options.data), crops.with_readers(options.min_readers))
 
 
-def read(path: Path, model: Model, options: CentreOptions, labelled: bool) -> Dataset:
+def read(path: Path, schema: Schema[NoduleSource], options: CentreOptions, labelled: bool) -> Dataset:
     """Reads a crops file, a download of LIDC-IDRI, or a table of scans and nodule centres."""
-    return with_classes(_read(path, model.spec["source"], options, labelled), model.spec["classes"])
+    return with_classes(_read(path, schema.source, options, labelled), schema.classes)
 
 
-def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelled: bool) -> Dataset:
+def _read(path: Path, source: NoduleSource, options: CentreOptions, labelled: bool) -> Dataset:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a crops file (.npz) or a list of nodules (.csv).")
     if path.is_file() and path.suffix.lower() != ".npz":
@@ -79,23 +85,21 @@ def _read(path: Path, source: Mapping[str, Any], options: CentreOptions, labelle
         _check_kind(path, "cube", source)
         if not any(file.suffix.lower() == ".xml" for file in files_below(path)):
             raise InputError(f"{path} has no XML file that says where the nodules are. {_NEW_SCAN}")
-    crops = _open(path, source["crop"])
+    crops = _open(path, source.crop)
     _check_kind(path, crops.kind, source)
-    if crops.crop != source["crop"]:
+    if crops.crop != source.crop:
         raise InputError(
-            f"{path} was cut with --crop={crops.crop}, and the model's nodules with --crop={source['crop']}. "
+            f"{path} was cut with `crop={crops.crop}`, and the model's nodules with `crop={source.crop}`. "
             "Prepare it again with the model's rule."
         )
-    return _rated_dataset(str(path), _not_empty(str(path), crops), {**source, "kind": crops.kind}, labelled)
+    return _rated_dataset(str(path), _not_empty(str(path), crops), replace(source, kind=crops.kind), labelled)
 
 
-def _listed_nodules(
-    table: Table, source: Mapping[str, Any], options: CentreOptions, labelled: bool
-) -> Dataset:
+def _listed_nodules(table: Table, source: NoduleSource, options: CentreOptions, labelled: bool) -> Dataset:
     from morf_jax.datasets.lidc.centres import centre_crops
 
     labels = listed_labels(table, CLASSES, labelled)
-    dataset = _dataset(centre_crops(table, source["crop"], options), {**source, "kind": "cube"}, labels)
+    dataset = _dataset(centre_crops(table, source.crop, options), replace(source, kind="cube"), labels)
     return replace(dataset, notes=table.notes + dataset.notes)
 
 
@@ -125,20 +129,20 @@ def _draw_outlines(crop: str) -> Crops:
 def _not_empty(name: str, crops: Crops) -> Crops:
     if not len(crops):
         cause = "".join(f" {row}: {reason.rstrip('.')}." for row, reason in crops.left_out[:3])
-        raise InputError(f"{name} gives no rated nodule.{cause} Give other data, or lower --min_readers.")
+        raise InputError(f"{name} gives no rated nodule.{cause} Give other data, or lower `min_readers`.")
     return crops
 
 
-def _check_kind(path: Path, kind: str, source: Mapping[str, Any]) -> None:
-    trained = source["kind"]
+def _check_kind(path: Path, kind: str, source: NoduleSource) -> None:
+    trained = source.kind
     if trained == "outline" != kind:
         remedy = (
-            "Train on CT, with --data, or give it the outlines that launch.prepare writes without --data."
+            "Train on CT, with `data`, or give it the outlines that launch.prepare writes without `data`."
         )
     elif kind == "outline" != trained:
-        remedy = "Give it CT, or train on the outlines, without --data."
-    elif kind != trained and source["shape"][2] > 1:
-        remedy = f"Only their middle planes are alike: train with --planes=1, or on {KINDS[kind]}."
+        remedy = "Give it CT, or train on the outlines, without `data`."
+    elif kind != trained and source.shape[2] > 1:
+        remedy = f"Only their middle planes are alike: train with `planes=1`, or on {KINDS[kind]}."
     else:
         return
     raise InputError(f"{path} gives {KINDS[kind]}, and the model was trained on {KINDS[trained]}. {remedy}")
@@ -153,7 +157,7 @@ def grade(scores: np.ndarray) -> np.ndarray:
     return (scores > SCORE_CUTS[0]).astype(int) + (scores >= SCORE_CUTS[1])
 
 
-def _rated_dataset(name: str, crops: Crops, source: Mapping[str, Any], labelled: bool) -> Dataset:
+def _rated_dataset(name: str, crops: Crops, source: NoduleSource, labelled: bool) -> Dataset:
     if labelled:
         require_arrays(name, crops.arrays, "malignancy_mean", "patient_id")
     scores = crops.arrays.get("malignancy_mean", np.full(len(crops), np.nan)).astype(float)
@@ -167,8 +171,8 @@ def _rated_dataset(name: str, crops: Crops, source: Mapping[str, Any], labelled:
     return replace(dataset, scores=scores, score_cuts=SCORE_CUTS) if rated.all() else dataset
 
 
-def _dataset(crops: Crops, source: Mapping[str, Any], labels: np.ndarray) -> Dataset:
-    ids, planes = crops.arrays["nodule_id"], source["shape"][2]
+def _dataset(crops: Crops, source: NoduleSource, labels: np.ndarray) -> Dataset:
+    ids, planes = crops.arrays["nodule_id"], source.shape[2]
     first = _MIDDLE - (planes - 1) // 2
     images = np.ascontiguousarray(crops.arrays["volume"][:, first : first + planes].transpose(0, 2, 3, 1))
     dataset = Dataset(
@@ -204,7 +208,7 @@ def _notes(kind: str, planes: int) -> tuple[str, ...]:
     if kind == "slab" and planes > 1:
         return (
             "These crops are slabs: only the slices that cut the nodule are CT, and the padding gives away "
-            "the nodule's height. Compare with a run on plane 15 alone (--planes=1).",
+            "the nodule's height. Compare with a run on plane 15 alone (`planes=1`).",
         )
     if kind == "slab":
         return ("These crops are slabs, of which the model reads plane 15 alone, so it sees no padding.",)

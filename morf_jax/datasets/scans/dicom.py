@@ -15,7 +15,7 @@ from morf_jax.datasets.limits import MAX_FILE_BYTES, MAX_PIXELS, MAX_VOXELS, che
 from morf_jax.datasets.scans.recognition import DICOM_ENDINGS, is_dicom
 from morf_jax.datasets.scans.scan import Scan
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.classes import quoted
+from ordinal_jax.data.classes import quoted
 from ordinal_jax.errors import InputError
 
 _SAME_PLACE_MM = 1e-3

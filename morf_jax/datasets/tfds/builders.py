@@ -1,6 +1,7 @@
 """Builders named `lidc` and `busi`. Each reads `manual_dir`, and has one split, `train`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from tensorflow_datasets.core.writer import ExampleWriter
 
 from morf_jax.datasets import busi
 from morf_jax.datasets.images.formats import read_picture
-from morf_jax.datasets.images.pixels import Recipe, fit_picture
+from morf_jax.datasets.images.pixels import PixelRules, fit_picture
 from morf_jax.datasets.lidc import dataset as lidc
 from morf_jax.datasets.options import CUBE, BusiOptions, LidcOptions
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import ImageSource
 
 Examples = Iterator[tuple[str, dict[str, Any]]]
 
@@ -49,7 +51,7 @@ class _Builder(tfds.core.GeneratorBasedBuilder):
         )
 
     def _one_split(self, dataset: Dataset, *arguments: Any, **facts: Any) -> dict[str, Examples]:
-        """The metadata's `morf_jax` holds the notes and the listing that `--dataset=tfds` repeats."""
+        """The metadata's `morf_jax` holds the notes and the listing that `dataset=tfds` repeats."""
         left_out = dataset.listings["left_out"].to_numpy().tolist() if "left_out" in dataset.listings else []
         self.info.metadata["morf_jax"] = {"notes": list(dataset.notes), "left_out": left_out, **facts}
         return {"train": self._generate_examples(dataset, *arguments)}
@@ -85,7 +87,7 @@ class Lidc(_Builder):
         folder = Path(dl_manager.manual_dir)
         data = folder / "crops.npz" if (folder / "crops.npz").exists() else folder
         dataset = lidc.load(LidcOptions(data=str(data), planes=CUBE))
-        return self._one_split(dataset, window=dataset.source["range"])
+        return self._one_split(dataset, window=dataset.source_as(ImageSource).range)
 
     def _generate_examples(self, dataset: Dataset) -> Examples:
         assert dataset.scores is not None
@@ -107,10 +109,12 @@ class Busi(_Builder):
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         options = BusiOptions(data=str(dl_manager.manual_dir))
-        return self._one_split(busi.load(options), busi.root(Path(dl_manager.manual_dir)), Recipe.of(options))
+        return self._one_split(
+            busi.load(options), busi.root(Path(dl_manager.manual_dir)), PixelRules.of(options)
+        )
 
-    def _generate_examples(self, dataset: Dataset, root: Path, recipe: Recipe) -> Examples:
+    def _generate_examples(self, dataset: Dataset, root: Path, recipe: PixelRules) -> Examples:
         for row, name in enumerate(dataset.ids):
             picture = read_picture(root / name, recipe)
-            own_size = recipe._replace(height=picture.shape[0], width=picture.shape[1])
+            own_size = replace(recipe, height=picture.shape[0], width=picture.shape[1])
             yield _example(dataset, row, image=fit_picture(picture, own_size))

@@ -1,4 +1,4 @@
-"""`--dataset=tfds`: any image set that tensorflow-datasets has prepared on this machine."""
+"""`dataset=tfds`: any image set that tensorflow-datasets has prepared on this machine."""
 
 import io
 import json
@@ -15,19 +15,22 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import dataset as images
-from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, stored_recipe
+from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source
 from morf_jax.datasets.images.formats import pillow_picture
-from morf_jax.datasets.images.pixels import Recipe, to_picture
+from morf_jax.datasets.images.pixels import PixelRules, to_picture
+from morf_jax.datasets.images.source import FeatureNames, PictureSource
 from morf_jax.datasets.images.stack import Stack, build_stack
 from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
 from morf_jax.datasets.options import TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
 from ordinal_jax.cache import file_digests
-from ordinal_jax.classes import encode_labels, encode_parts
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.classes import encode_labels, encode_parts
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.storage import Model
-from ordinal_jax.tables.options import TableFileOptions
+
+Source = PictureSource
 
 _INFO = "dataset_info.json"
 _OWN_PARTS = ("train", "validation", "val", "valid", "dev", "calibration", "test")
@@ -56,45 +59,46 @@ class _Prepared(NamedTuple):
 
 def load(options: TfdsOptions) -> Dataset:
     if options.data is None:
-        raise InputError(f"--dataset=tfds needs --data: the folder that holds the prepared {_INFO}.")
+        raise InputError(f"`dataset=tfds` needs `data`: the folder that holds the prepared {_INFO}.")
     prepared, left_out = _usual_splits(_open(Path(options.data).expanduser()))
-    names = {"image": options.image, "label": options.label or "label", "group": options.group or "group"}
-    label = prepared.feature(names["label"], "--label")
+    names = FeatureNames(options.image, options.label or "label", options.group or "group")
+    label = prepared.feature(names.label, "`label`")
     if options.group:
-        prepared.feature(options.group, "--group")
+        prepared.feature(options.group, "`group`")
     rows = _rows(prepared, names)
     classes = options.classes or tuple(getattr(label, "names", ()))
-    labels, classes = encode_labels(rows["label"], classes, f"{prepared.folder}, feature {names['label']!r},")
+    labels, classes = encode_labels(rows["label"], classes, f"{prepared.folder}, feature {names.label!r},")
     parts = encode_parts(rows["split"], str(prepared.folder)) if len(prepared.shards) > 1 else None
     catalogue = replace(_catalogue(prepared, rows, labels, classes), parts=parts, left_out=left_out)
     if not options.classes and not prepared.facts:
-        note = f"The grades are taken to rise as {', '.join(classes)}. If they do not, give --classes."
+        note = f"The grades are taken to rise as {', '.join(classes)}. If they do not, give `classes`."
         catalogue = replace(catalogue, notes=(note,))
     content = [options.image, *file_digests([path for paths in prepared.shards.values() for path in paths])]
     stack = _stack(prepared, options.image, _recipe(prepared, options), len(rows), content)
-    source = new_source(stack, options.channels, classes) | {"features": names}
+    source = replace(new_source(stack, options.channels, classes), features=names)
     return _with_builders_listing(assemble(catalogue, stack, source, labelled=True), prepared)
 
 
-def read(path: Path, model: Model, options: TableFileOptions, labelled: bool) -> Dataset:
-    """Reads every split of a prepared dataset, or image files as `--dataset=images` does."""
-    source, classes = model.spec["source"], tuple(model.spec["source"]["classes"])
+def read(path: Path, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    """Reads every split of a prepared dataset, or image files as `dataset=images` does."""
+    source, classes = schema.source, schema.source.classes
     if not (path.is_dir() and any(path.rglob(_INFO))):
-        if source["shape"][2] not in (1, 3):
+        if source.shape[2] not in (1, 3):
             raise InputError(
-                f"The model takes {source['shape'][2]} planes, so {path} must be a prepared dataset."
+                f"The model takes {source.shape[2]} planes, so {path} must be a prepared dataset."
             )
-        return images.read(path, model, options, labelled)
+        return images.read(path, schema, options, labelled)
+    assert source.features is not None
     prepared = _open(path)
-    rows = _rows(prepared, source["features"])
+    rows = _rows(prepared, source.features)
     labels = (
         encode_labels(rows["label"], classes, str(path))[0]
         if labelled
         else known_labels(rows["label"].tolist(), classes)
     )
-    stack = _stack(prepared, source["features"]["image"], stored_recipe(source), len(rows))
+    stack = _stack(prepared, source.features.image, source.recipe, len(rows))
     dataset = assemble(_catalogue(prepared, rows, labels, classes), stack, source, labelled)
-    return with_classes(dataset, model.spec["classes"])
+    return with_classes(dataset, schema.classes)
 
 
 def _open(path: Path) -> _Prepared:
@@ -132,14 +136,14 @@ def _usual_splits(prepared: _Prepared) -> tuple[_Prepared, list[tuple[str, str]]
     ), left_out
 
 
-def _rows(prepared: _Prepared, names: Mapping[str, str]) -> pd.DataFrame:
+def _rows(prepared: _Prepared, names: FeatureNames) -> pd.DataFrame:
     """Each example's split, id, label and group, as text. No image is decoded."""
     records = []
     with decoding(prepared.folder, "a prepared dataset"):
         for split, record in prepared.records():
             stored = _stored_features(record)
             records.append(
-                [split, *(_text(prepared, stored, name) for name in ("id", names["label"], names["group"]))]
+                [split, *(_text(prepared, stored, name) for name in ("id", names.label, names.group))]
             )
     counted = sum(prepared.info.splits[name].num_examples for name in prepared.shards)
     if not records or len(records) != counted:
@@ -177,19 +181,19 @@ def _catalogue(
     )
 
 
-def _recipe(prepared: _Prepared, options: TfdsOptions) -> Recipe:
-    own_size = list(prepared.feature(options.image, "--image").shape)[:2]
+def _recipe(prepared: _Prepared, options: TfdsOptions) -> PixelRules:
+    own_size = list(prepared.feature(options.image, "`image`").shape)[:2]
     fixed = len(own_size) == 2 and all(isinstance(side, int) for side in own_size)
-    recipe = Recipe.of(options)._replace(window=options.window or tuple(prepared.facts.get("window", ())))
+    recipe = replace(PixelRules.of(options), window=options.window or tuple(prepared.facts.get("window", ())))
     return (
-        recipe._replace(height=own_size[0], width=own_size[1]) if fixed and not options.image_size else recipe
+        replace(recipe, height=own_size[0], width=own_size[1]) if fixed and not options.image_size else recipe
     )
 
 
-def _stack(prepared: _Prepared, image: str, recipe: Recipe, count: int, content: Any = None) -> Stack:
-    feature = prepared.feature(image, "--image")
+def _stack(prepared: _Prepared, image: str, recipe: PixelRules, count: int, content: Any = None) -> Stack:
+    feature = prepared.feature(image, "`image`")
     if not (isinstance(feature, tfds.features.Image | tfds.features.Tensor) and len(feature.shape) in (2, 3)):
-        raise InputError(f"{prepared.folder}: the feature {image!r} is no image. Name one with --image.")
+        raise InputError(f"{prepared.folder}: the feature {image!r} is no image. Name one with `image`.")
 
     def decode(record: bytes) -> np.ndarray:
         name = f"An image in {prepared.folder}"

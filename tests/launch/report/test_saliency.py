@@ -5,15 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from launch.report.pictures import saliency
-from ordinal_jax.dataset import Dataset
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.report.pictures import saliency
 
 
 def test_saliency_is_the_change_of_the_expected_class_with_each_pixels_contrast():
     random, ids = np.random.default_rng(0), np.array(["a", "b", "c"])
     images, kernel = random.integers(1, 255, (3, 4, 5, 2), np.uint8), random.normal(size=(40, 3)) / 1000
     images[..., 1] //= 2  # each channel has its own mean
-    source = {"shape": [4, 5, 2], "range": [0, 255]}
+    source = ImageSource(kind="image", shape=(4, 5, 2), range=(0, 255))
     dataset = Dataset(
         ids=ids,
         groups=ids,

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from launch import flags, sweep
-from launch.sweeping.plan import make_plan
+from ordinal_jax.runs.sweeps.plan import make_plan
 
 FILES = sorted((Path(__file__).parents[3] / "benchmarks").glob("*/*.flags"))
 TINY = {"epochs": 1, "backbone": "small", "pretrained": "", "num_lams": 3, "train_rows": 100}

@@ -1,8 +1,8 @@
 import pytest
 
 from launch import flags, sweep
-from launch.sweeping.plan import make_plan
 from ordinal_jax.errors import InputError
+from ordinal_jax.runs.sweeps.plan import make_plan
 
 
 def plan(text):
@@ -45,17 +45,17 @@ def test_values_that_are_lists_or_paths_get_folders_of_their_own():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "--methods is missing"),
+        ("", "`methods` is missing"),
         ("--methods=ce,morph", "no method 'morph'"),
         ("--methods=ce,ce", "lists 'ce' twice"),
-        ("--methods=ce --depth=3", "--depth has no effect"),
+        ("--methods=ce --depth=3", "`depth` has no effect"),
         ("--methods=ce --grid=epoch=1,2", "Did you mean epochs"),
         ("--methods=ce --grid=epochs", "takes a flag and its values"),
-        ("--methods=ce --grid=epochs=1,0", "--epochs must be at least 1"),
-        ("--methods=ce --grid=epochs=1,2 --epochs=3", "also in the --grid"),
-        ("--methods=ce --grid=fold=1,2", "Use --folds"),
+        ("--methods=ce --grid=epochs=1,0", "`epochs` must be at least 1"),
+        ("--methods=ce --grid=epochs=1,2 --epochs=3", "also in the `grid`"),
+        ("--methods=ce --grid=fold=1,2", "Use `folds`"),
         ("--methods=ce --folds=0,all", "no test rows"),
-        ("--methods=ce --shard=3/2", "--shard takes"),
+        ("--methods=ce --shard=3/2", "`shard` takes"),
         ("--methods=ce --grid=seed=" + ",".join(map(str, range(2001))), "at most 10,000 runs"),
     ],
     ids=lambda text: text[:40],

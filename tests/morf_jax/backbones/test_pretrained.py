@@ -66,7 +66,7 @@ def test_a_local_file_gives_pytorchs_features(peers, backbone, tmp_path):
     assert expected.std() > 0.01
     found = feature_maps(tmp_path / "weights", backbone, images).mean((1, 2))
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    with pytest.raises(InputError, match="--backbone=resnet18"):
+    with pytest.raises(InputError, match="`backbone=resnet18"):
         feature_maps(tmp_path / "weights", "resnet18", np.zeros((1, 32, 32, 3), "f"))
 
 
@@ -76,7 +76,7 @@ def test_files_that_do_not_fit_are_named(tmp_path):
     with pytest.raises(InputError, match="not a safetensors file"):
         feature_maps(path, "resnet18", images)
     safetensors.numpy.save_file({"conv1.weight": np.zeros((64, 3, 5, 5))}, path)
-    with pytest.raises(InputError, match=r"no conv1\.weight that fits --backbone=resnet18"):
+    with pytest.raises(InputError, match=r"no conv1\.weight that fits `backbone=resnet18"):
         feature_maps(path, "resnet18", images)
     with pytest.raises(InputError, match="not those of small, resnet18"):
         find_backbone(path)

@@ -10,7 +10,8 @@ import pydicom
 import pytest
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from ordinal_jax.storage import Model
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.records import from_json, to_json
 
 AXIAL = (1, 0, 0, 0, 1, 0)
 SIZE, PIXEL_MM = (60, 72), (0.9, 0.8)
@@ -119,7 +120,8 @@ def model_of():
     """As much of a stored model as a reader looks at, after the round trip through JSON."""
 
     def model(dataset):
-        return Model(json.loads(json.dumps({"source": dataset.source, "classes": dataset.classes})), {})
+        stored = json.loads(json.dumps(to_json(dataset.source)))
+        return Schema(from_json(stored, type(dataset.source)), dataset.classes)
 
     return model
 

@@ -5,10 +5,10 @@ from PIL import Image
 
 from morf_jax.datasets import busi
 from morf_jax.datasets.options import BusiOptions
+from ordinal_jax.data.splits import make_split
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import SplitOptions
-from ordinal_jax.splits import make_split
-from ordinal_jax.tables.options import TableFileOptions
 
 
 def test_masks_are_no_samples_and_a_shrunken_copy_joins_its_original(tmp_path, model_of):

@@ -6,7 +6,7 @@ from PIL import Image
 
 LOAD = """
 import sys
-from launch.catalogue import DATASETS
+from ordinal_jax.runs.catalogue import DATASETS
 
 for name, options in {
     "lidc": {"data": "crops.npz"},

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from morf_jax.options import METHODS
-from ordinal_jax.dataset import Dataset
-from ordinal_jax.splits import Split
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.splits import Split
 
 LABELS = np.array([0, 0, 0, 0, 0, 1, 1, 2])
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 2), dtype=np.uint8)
@@ -16,7 +17,7 @@ DATASET = Dataset(
     labels=LABELS,
     classes=("a", "b", "c"),
     take=IMAGES.__getitem__,
-    source={"shape": [6, 6, 2], "range": [0, 255]},
+    source=ImageSource(kind="image", shape=(6, 6, 2), range=(0, 255)),
     digest="",
 )
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from mtor_jax.datasets import table
-from mtor_jax.datasets.options import TableOptions
-from mtor_jax.preprocessing import fit_preprocessing
-from ordinal_jax.storage import Model
+from ordinal_jax.data.columns.options import TableOptions
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.records import from_json, to_json
 
 
 @pytest.fixture
@@ -49,9 +49,9 @@ def stored():
     """The part of a stored model that `read` looks at, fitted on the first rows."""
 
     def stored(dataset, rows=None):
-        fitted = fit_preprocessing(dataset, np.arange(rows or len(dataset)))
-        spec = {"source": dataset.source, "classes": dataset.classes, "task_names": dataset.task_names}
-        return Model(json.loads(json.dumps(spec | {"fit": {"preprocessing": fitted.spec}})), {})
+        source = dataset.source.trained_on(dataset, np.arange(rows or len(dataset)))
+        stored = json.loads(json.dumps(to_json(source)))
+        return Schema(from_json(stored, type(source)), dataset.classes, dataset.task_names)
 
     return stored
 
@@ -61,7 +61,7 @@ def values():
     """A dataset's raw columns by name."""
 
     def values(dataset):
-        names = [column["name"] for column in dataset.source["columns"]]
+        names = [column.name for column in dataset.source.columns]
         return pd.DataFrame(dataset.take(np.arange(len(dataset)))["columns"], columns=names)
 
     return values

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from mtor_jax.datasets import table
-from mtor_jax.datasets.options import TableOptions
+from ordinal_jax.data.columns.options import TableOptions
 
 ROWS = np.arange(60)
 
@@ -21,9 +21,9 @@ def grades(clinic):
         (lambda y: 1000 + ROWS, "looks like an id"),
         (lambda y: (ROWS * 7) % 61, "looks like an id"),
         (lambda y: [f"P{row}" for row in ROWS], "looks like an id"),
-        (lambda y: [777, 999, *(ROWS[2:] % 30)], "--missing='extra:777,999'"),
-        (lambda y: np.resize([1, 2, 7, 9], 60), "--missing='extra:7,9'"),
-        (lambda y: [-99, *(50 + ROWS[1:] / 2)], "--missing='extra:-99'"),
+        (lambda y: [777, 999, *(ROWS[2:] % 30)], "`missing='extra:777,999'"),
+        (lambda y: np.resize([1, 2, 7, 9], 60), "`missing='extra:7,9'"),
+        (lambda y: [-99, *(50 + ROWS[1:] / 2)], "`missing='extra:-99'"),
         (lambda y: np.resize(["1", "2a", "2b", "3a"], 60), "mostly text, so its numbers ('1')"),
         (lambda y: np.resize(["yes", "yes", "Yes", "no"], 60), "'Yes', which joined"),
         (lambda y: np.resize(["yes", "yes.", "no"], 60), "both 'yes' and 'yes.'"),
@@ -57,7 +57,7 @@ def test_repeated_ids_are_reported_and_kept_together(clinic, load):
     assert "30 rows repeat an earlier id" in dataset.notes[0]
     assert dataset.groups[0] == dataset.groups[1]
     assert load(frame, group="code").notes == ()
-    assert "--group" in load(frame.rename(columns={"code": "PatientID"}), id=None).notes[0]
+    assert "`group" in load(frame.rename(columns={"code": "PatientID"}), id=None).notes[0]
 
 
 def test_a_warning_that_many_columns_earn_is_printed_briefly(clinic, load):

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from mtor_jax.datasets import table
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.options import TableFileOptions
 
 TASKS = {"task": ("sex", "age"), "task_bins": ("age:35,50",)}
 

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from mtor_jax.datasets import adni, brfss, nhanes
-from mtor_jax.datasets.options import AdniOptions, ColumnOptions
+from mtor_jax.datasets.options import AdniOptions
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.options import TableFileOptions
 
 
 @pytest.fixture(scope="module")
@@ -148,9 +149,9 @@ def test_brfss_missing_codes_are_the_codebooks(shared_data, write, values):
     )
     source = brfss.load(ColumnOptions(data=str(write(frame)))).source
     unanswered = book[book["label"].str.contains(r"(?i)refus|don.?t know|not sure|missing")]
-    assert len(source["columns"]) > 30
-    for name in (column["name"] for column in source["columns"]):
-        ours = set(source["rules"].get(name, {}).get("missing", ())) & set(frame[name])
+    assert len(source.columns) > 30
+    for name in (column.name for column in source.columns):
+        ours = set(source.rules.get(name, {}).get("missing", ())) & set(frame[name])
         assert ours == set(unanswered["code"][unanswered["variable"] == name]), name
 
 
@@ -188,5 +189,5 @@ def test_adni_keeps_baseline_visits_and_no_test_that_enters_the_diagnosis(tmp_pa
 
 @pytest.mark.parametrize(("module", "options"), [(adni, AdniOptions()), (brfss, ColumnOptions())])
 def test_a_survey_that_is_not_installed_says_what_to_bring(module, options):
-    with pytest.raises(InputError, match=r"needs --data: .*(ADNIMERGE|LLCP)"):
+    with pytest.raises(InputError, match=r"needs `data`: .*(ADNIMERGE|LLCP)"):
         module.load(options)

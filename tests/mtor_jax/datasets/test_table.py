@@ -61,7 +61,7 @@ def test_groups_weights_and_a_split_are_no_features(clinic, load, values):
     assert dataset.parts[:3].tolist() == ["train", "validation", "test"]
     np.testing.assert_array_equal(dataset.weights, frame["w"])
     roles = dataset.listings["columns"].set_index("column")["role"]
-    assert roles[["sex", "bmi", "w"]].tolist() == ["not used: in --drop", "feature", "sample weight"]
+    assert roles[["sex", "bmi", "w"]].tolist() == ["not used: in `drop`", "feature", "sample weight"]
 
 
 def test_every_row_left_out_is_counted_and_listed(clinic, load):
@@ -93,7 +93,7 @@ def test_text_among_numbers_is_refused_until_a_flag_explains_it(
 ):
     frame = clinic.assign(bmi=clinic["bmi"].astype(str).str.replace(".", ","))
     frame.loc[: count - 1, "bmi"] = odd
-    with pytest.raises(InputError, match=r"line 2, column 'bmi'.*--missing.*--recode.*--categorical"):
+    with pytest.raises(InputError, match=r"line 2, column 'bmi'.*`missing.*`recode.*`categorical"):
         load(frame, {"sep": ";"})
     read = values(load(frame, {"sep": ";"}, **flags))["bmi"]
     np.testing.assert_allclose(read, [expected] * count + list(clinic["bmi"][count:]), rtol=1e-6)
@@ -127,8 +127,8 @@ def test_declared_categories_keep_their_case_and_merge_ways_to_write_a_code(clin
     frame = clinic.assign(
         gene=np.resize(["AA", "Aa", "aa"], 60), ward=np.resize(["10", "2", "2.0", "1e+01"], 60)
     )
-    columns = load(frame, features=("gene", "ward"), categorical=("gene", "ward")).source["columns"]
-    assert [column["levels"] for column in columns] == [["AA", "Aa", "aa"], ["2", "10"]]
+    columns = load(frame, features=("gene", "ward"), categorical=("gene", "ward")).source.columns
+    assert [column.levels for column in columns] == [("AA", "Aa", "aa"), ("2", "10")]
 
 
 def test_text_among_declared_codes_earns_a_warning(clinic, load):
@@ -146,19 +146,19 @@ def test_a_recoding_can_keep_a_category_named_na(clinic, load):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"label": "stag"}, "no column 'stag', which --label needs. Did you mean 'stage'"),
-        ({"label": None}, "--label"),
+        ({"label": "stag"}, "no column 'stag', which `label` needs. Did you mean 'stage'"),
+        ({"label": None}, "`label"),
         ({"classes": ()}, "order is not known"),
         ({"classes": ("low", "mid")}, r"'high' \(first on line \d+\), outside the classes"),
         ({"task": ("stage",)}, "is the label"),
-        ({"task": ("sex", "age"), "task_bins": ("35",)}, "must name one of the columns in --task"),
+        ({"task": ("sex", "age"), "task_bins": ("35",)}, "must name one of the columns in `task"),
         ({"task": ("age",), "task_bins": ("50,35",)}, "rising numbers"),
         ({"task": ("sex",), "task_bins": ("1",)}, "'F' .* is not a number"),
         ({"label": "bmi", "label_bins": (25.0,)}, "makes 2 grades"),
         ({"label": "bmi", "classes": (), "label_bins": (1.0,)}, "nothing to learn"),
         ({"drop": ("age",), "features": ("bmi",)}, "not both"),
         ({"drop": ("age", "sex", "bmi", "site")}, "no column to learn from"),
-        ({"missing": ("bim:9",)}, "no column 'bim', which --missing needs"),
+        ({"missing": ("bim:9",)}, "no column 'bim', which `missing` needs"),
         ({"missing": ("stage:low,mid,high",)}, "no usable row"),
         ({"recode": ("bmi:9",)}, "COLUMN:OLD=NEW"),
         ({"recode": ("age:20=1e40",)}, "past the limit"),

@@ -8,10 +8,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from ordinal_jax.data.tables import limits
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.data.tables.reading import read_table
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables import limits
-from ordinal_jax.tables.options import TableFileOptions
-from ordinal_jax.tables.reading import read_table
 
 CLEAN = "id,dose,site\n007,1.5,Zürich\n008,,Lyon\n009,-1234.25,None\n"
 FRAME = pd.DataFrame(
@@ -122,11 +122,11 @@ def test_random_cells_come_back_as_the_csv_module_wrote_them(read, separator):
     [
         (
             CLEAN.encode("cp1252"),
-            "table.csv is not text in the encoding utf-8.*--encoding",
+            "table.csv is not text in the encoding utf-8.*`encoding",
             {"encoding": "cp1252"},
         ),
-        (CLEAN.encode("utf-16"), "table.csv is not text.*--encoding=utf-16", {"encoding": "utf-16"}),
-        ("Clinic, May\n" + CLEAN, "table.csv, line 2.*title row.*--header_row", {"header_row": 2}),
+        (CLEAN.encode("utf-16"), "table.csv is not text.*`encoding=utf-16", {"encoding": "utf-16"}),
+        ("Clinic, May\n" + CLEAN, "table.csv, line 2.*title row.*`header_row", {"header_row": 2}),
     ],
 )
 def test_the_flag_that_a_refusal_names_mends_it(read, content, message, remedy):
@@ -144,7 +144,7 @@ def test_the_flag_that_a_refusal_names_mends_it(read, content, message, remedy):
         ("t.csv", "a,b,c\n1,2,3\n4,5\n", "line 3: the cells number 2"),
         ("t.csv", "a,b\n1,2\n4,5,6\n", "line 3: the cells number 3"),
         ("t.csv", 'a,b\n1,"2\n3,4\n', "line 2: a quotation mark"),
-        ("t.csv", "blood,,urine,,\na,b,c,d,e\n1,2,3,4,5\n", "title row.*--header_row=2"),
+        ("t.csv", "blood,,urine,,\na,b,c,d,e\n1,2,3,4,5\n", "title row.*`header_row=2"),
         ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "not a whole gzip"),
         ("t.csv.gz", CLEAN, "not a whole gzip"),
         ("t.xlsx", CLEAN, "no xlsx workbook"),
@@ -161,7 +161,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, name, content, message):
 def test_a_wrong_path_encoding_or_type_of_column_is_named(read, tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv is missing"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(InputError, match="--encoding=ansii is unknown"):
+    with pytest.raises(InputError, match="`encoding=ansii` is unknown"):
         read(CLEAN, encoding="ansii")
     with pytest.raises(InputError, match="column 'visits'"):
         read(pd.DataFrame({"visits": [[1], [2]]}).to_parquet(), "t.parquet")
@@ -175,7 +175,7 @@ def test_what_is_no_number_is_named_by_line(read, value):
 
 @pytest.mark.parametrize(("value", "point", "comma"), [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)])
 def test_a_number_with_two_readings_is_never_guessed(read, value, point, comma):
-    with pytest.raises(InputError, match=f"line 2.*{value}.*--decimal"):
+    with pytest.raises(InputError, match=f"line 2.*{value}.*`decimal"):
         read(f"a;b\n1;{value}\n").numbers("b")
     assert read(f"a;b\n1;{value}\n", decimal="point").numbers("b") == point
     assert read(f"a;b\n1;{value}\n", decimal="comma").numbers("b") == comma
@@ -195,7 +195,7 @@ def test_a_sheet_is_chosen_only_where_it_is_the_one_table(read):
     assert_clean(table)
     assert "'data'" in table.notes[0]
     two = saved(workbook(old=[["a", "b"], [1, 2]], data=ROWS))
-    with pytest.raises(InputError, match=r"'old', 'data'.*--sheet"):
+    with pytest.raises(InputError, match=r"'old', 'data'.*`sheet"):
         read(two, "t.xlsx")
     assert_clean(read(two, "t.xlsx", sheet="data"))
 

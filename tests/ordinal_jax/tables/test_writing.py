@@ -3,8 +3,8 @@ import csv
 import numpy as np
 import pandas as pd
 
-from ordinal_jax.tables.reading import read_table
-from ordinal_jax.tables.writing import write_csv
+from ordinal_jax.data.tables.reading import read_table
+from ordinal_jax.data.tables.writing import write_csv
 
 
 def test_formulas_are_escaped_and_numbers_are_not(tmp_path):

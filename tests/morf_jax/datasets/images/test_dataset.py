@@ -11,8 +11,8 @@ from PIL import Image
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.options import ImagesOptions
 from ordinal_jax import cache
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.options import TableFileOptions
 
 CLASSES = ("None", "mild", "severe")
 NAMES = ["None/p1_a.png", "None/p2_a.png", "mild/deep/p1_b.png", "severe/p007_a.png"]
@@ -51,7 +51,7 @@ def test_class_folders(folder):
     assert dataset.labels.tolist() == [0, 0, 1, 2]
     assert dataset.groups.tolist() == ["1", "2", "1", "007"]
     np.testing.assert_array_equal(dataset.take(np.array([3, 0, 3])), PIXELS[[3, 0, 3]], strict=True)
-    assert (dataset.source["shape"], dataset.source["range"]) == ([8, 8, 1], [0, 255])
+    assert (dataset.source.shape, dataset.source.range) == ((8, 8, 1), (0, 255))
     assert dataset.notes == () and "4 images name no patient" in load(folder).notes[0]
 
 
@@ -111,13 +111,13 @@ def test_a_name_in_a_legacy_encoding_is_refused_before_training(folder):
         ("path,grade\n{0},mild\n", {}, "no column 'label'"),
         ("path,label\n{0},worst\n", {}, "'worst'"),
         ("path,label\n{0},mild\n", {"group": "patient"}, "no column 'patient'"),
-        (None, {"classes": ()}, "--classes"),
+        (None, {"classes": ()}, "`classes"),
         (None, {"classes": ("None", "mild")}, "'severe'"),
         (None, {"group_pattern": "("}, "no regular expression"),
         (None, {"group_pattern": "_a"}, "finds no patient in mild/deep/p1_b.png"),
         (None, {"split_column": "set"}, "is a folder"),
-        (None, {"image_size": (8, 8, 8)}, "--image_size"),
-        (None, {"window": (5.0, 1.0)}, "--window"),
+        (None, {"image_size": (8, 8, 8)}, "`image_size"),
+        (None, {"window": (5.0, 1.0)}, "`window"),
     ],
 )
 def test_mistakes_are_named(folder, text, options, message):
@@ -132,7 +132,7 @@ def test_grey_colour_and_deep_images_are_widened_to_one_layout(folder):
     dataset = load(folder)
     expected = np.concatenate([colour[None], PIXELS[1:].repeat(3, -1)]).astype(np.uint16) * 257
     np.testing.assert_array_equal(dataset.take(ROWS), expected, strict=True)
-    assert dataset.source["range"] == [0, 65535]
+    assert dataset.source.range == (0, 65535)
 
 
 def test_twelve_bits_in_sixteen(folder, model_of):
@@ -142,7 +142,7 @@ def test_twelve_bits_in_sixteen(folder, model_of):
     for name, array in zip(NAMES, PIXELS, strict=True):
         save(folder / name, array.astype(np.uint16) * 16)
     dataset = load(folder)
-    assert dataset.source["range"] == [0, 4095]
+    assert dataset.source.range == (0, 4095)
     save(folder / "eight.png", PIXELS[0])
     new = read(folder / "eight.png", model_of(dataset))
     np.testing.assert_allclose(new.take(ROWS[:1]) / 4095, PIXELS[:1] / 255, atol=1e-3)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from morf_jax.datasets.images.formats import read_picture
-from morf_jax.datasets.images.pixels import Recipe, fit_picture
+from morf_jax.datasets.images.pixels import PixelRules, fit_picture
 from morf_jax.datasets.options import PixelOptions
 from ordinal_jax.errors import InputError
 
@@ -21,7 +21,7 @@ COLOUR = np.stack([GREY, GREY[::-1], GREY[:, ::-1]], -1)
 
 def shares(path, size=(16, 24), **options):
     """The fitted picture, from 0 to 255."""
-    recipe = Recipe.of(PixelOptions(image_size=size, **options))
+    recipe = PixelRules.of(PixelOptions(image_size=size, **options))
     picture = fit_picture(read_picture(path, recipe), recipe)
     return picture.squeeze() / np.iinfo(picture.dtype).max * 255
 
@@ -112,7 +112,7 @@ def test_a_nifti_slice_looks_as_it_does_in_dicom(tmp_path, axes):
     image.slicer[:, :, 1:].as_reoriented(turn).to_filename(tmp_path / "volume.nii")
     np.testing.assert_allclose(shares(tmp_path / "slice.nii.gz"), GREY)
     np.testing.assert_allclose(shares(tmp_path / "volume.nii", middle_slice=True), GREY)
-    with pytest.raises(InputError, match=r"volume\.nii has 3 slices.*--middle_slice"):
+    with pytest.raises(InputError, match=r"volume\.nii has 3 slices.*`middle_slice"):
         shares(tmp_path / "volume.nii")
 
 
@@ -150,7 +150,7 @@ def test_any_size_fits_any_other():
     for height, width, *size in random.integers(1, 60, (100, 4)).tolist():
         for fit in ("pad", "crop", "stretch"):
             picture = fit_picture(
-                np.full((height, width, 1), 9, np.uint8), Recipe(*size, fit, False, (), False)
+                np.full((height, width, 1), 9, np.uint8), PixelRules(*size, fit, False, (), False)
             )
             assert picture.shape == (*size, 1) and picture.max() == 9
             assert fit == "pad" or picture.min() == 9

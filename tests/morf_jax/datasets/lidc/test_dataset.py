@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from morf_jax.datasets.lidc.crops import Crops, read_crops, write_crops
 from morf_jax.datasets.lidc.dataset import load, read
 from morf_jax.datasets.options import CentreOptions, LidcOptions
-from ordinal_jax.dataset import UNLABELLED
+from ordinal_jax.data.dataset import UNLABELLED
 from ordinal_jax.errors import InputError
 
 VOLUME = np.random.default_rng(0).integers(-1024, 400, (4, 32, 32, 32)).astype(np.int16)
@@ -42,7 +43,7 @@ def trained(saved, model_of):
 def test_central_planes_become_channels(saved, planes, chosen):
     dataset = load(LidcOptions(data=str(saved()), planes=planes, hu_window=(-900, 100)))
     np.testing.assert_array_equal(dataset.take(ROWS[::-1]), np.moveaxis(VOLUME[::-1, chosen], 1, -1))
-    assert (dataset.source["shape"], dataset.source["range"]) == ([32, 32, planes], [-900, 100])
+    assert (dataset.source.shape, dataset.source.range) == ((32, 32, planes), (-900, 100))
     assert dataset.labels.tolist() == [0, 1, 1, 2]
 
 
@@ -59,7 +60,7 @@ def test_the_shared_crops_are_slabs(shared_data):
     dataset = load(LidcOptions(data=str(shared_data / "lidc/crops.npz"), planes=32))
     assert np.bincount(dataset.labels).tolist() == [1098, 998, 477]
     assert len(set(dataset.groups)) == 861
-    assert dataset.source["kind"] == "slab" and "padding gives away" in dataset.notes[0]
+    assert dataset.source.kind == "slab" and "padding gives away" in dataset.notes[0]
 
 
 def test_a_file_keeps_its_kind_its_rule_and_what_was_left_out(tmp_path):
@@ -67,7 +68,7 @@ def test_a_file_keeps_its_kind_its_rule_and_what_was_left_out(tmp_path):
     crops = read_crops(tmp_path / "a.npz")
     assert (crops.kind, crops.crop, crops.left_out) == ("outline", "diameter", (("x", "a reason"),))
     assert load(LidcOptions(data=str(tmp_path / "a.npz"))).listings["left_out"]["id"].tolist() == ["x"]
-    with pytest.raises(InputError, match="was cut with --crop=diameter"):
+    with pytest.raises(InputError, match="was cut with `crop=diameter"):
         load(LidcOptions(data=str(tmp_path / "a.npz"), crop="32mm"))
 
 
@@ -107,8 +108,7 @@ def test_missing_and_cut_files_are_refused(saved):
 
 
 def test_a_model_without_the_middle_grade(saved, trained):
-    model = trained()
-    model.spec["classes"] = ["benign", "malignant"]
+    model = replace(trained(), classes=("benign", "malignant"))
     dataset = read(saved(), model, CentreOptions(), labelled=True)
     assert (dataset.classes, dataset.labels.tolist()) == (("benign", "malignant"), [0, -1, -1, 1])
     assert dataset.notes == ("2 rows have a grade that the model lacks, and count as unlabelled.",)
@@ -125,9 +125,9 @@ def test_predict_needs_no_scores(saved, trained):
     [
         ({"kind": "outline", "planes": 1}, {"kind": "cube"}, "whole CT cubes, .* trained on outlines"),
         ({"kind": "slab", "planes": 1}, {"kind": "outline"}, "outlines, .* trained on CT slabs"),
-        ({"kind": "slab", "planes": 2}, {"kind": "cube"}, "train with --planes=1"),
+        ({"kind": "slab", "planes": 2}, {"kind": "cube"}, "train with `planes=1"),
         ({"kind": "cube"}, {"z_valid": np.eye(4, 32, dtype=bool)}, "gives CT slabs"),
-        ({"crop": "diameter"}, {}, "was cut with --crop=32mm"),
+        ({"crop": "diameter"}, {}, "was cut with `crop=32mm"),
     ],
 )
 def test_input_unlike_the_models_is_refused(saved, trained, model, given, message):

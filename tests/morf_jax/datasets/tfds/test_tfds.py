@@ -15,8 +15,8 @@ from morf_jax.datasets.options import BusiOptions, LidcOptions, TfdsOptions
 from morf_jax.datasets.tfds import builders
 from morf_jax.datasets.tfds.dataset import load, read
 from morf_jax.datasets.tfds.records import read_records
+from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.tables.options import TableFileOptions
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (9, 8, 10, 3), np.uint8)
 FORMATS = [
@@ -114,7 +114,7 @@ def assert_same_rows(ours, direct):
     for name in ("ids", "groups", "labels"):
         np.testing.assert_array_equal(getattr(ours, name)[order], getattr(direct, name))
     pixels = [
-        np.clip(np.interp(dataset.take(rows), dataset.source["range"], (0, 1)), 0, 1)
+        np.clip(np.interp(dataset.take(rows), dataset.source.range, (0, 1)), 0, 1)
         for dataset, rows in ((ours, order), (direct, np.arange(len(direct))))
     ]
     np.testing.assert_allclose(*pixels, atol=1e-4)

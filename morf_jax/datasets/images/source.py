@@ -1,0 +1,32 @@
+"""How flat images were read: the record that a model stores of them."""
+
+from dataclasses import dataclass
+
+from morf_jax.datasets.images.pixels import PixelRules
+from ordinal_jax.data.sources import ImageSource
+
+
+@dataclass(frozen=True)
+class FeatureNames:
+    """The features of a prepared tensorflow-datasets set."""
+
+    image: str
+    label: str
+    group: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureSource(ImageSource):
+    """Pictures, fitted by `recipe` and held as `dtype`.
+
+    Attributes:
+        classes: the data's grades, of which a protocol may have kept some from the model.
+        group, group_pattern: the options that said who the patient is.
+    """
+
+    classes: tuple[str, ...]
+    dtype: str
+    recipe: PixelRules
+    group: str | None = None
+    group_pattern: str | None = None
+    features: FeatureNames | None = None

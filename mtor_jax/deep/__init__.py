@@ -1,0 +1,1 @@
+"""DMTOR: its network, its step and its training."""

@@ -1,0 +1,1 @@
+"""RMTOR: its objective, its solver and the choice of λ."""

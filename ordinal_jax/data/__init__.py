@@ -1,0 +1,1 @@
+"""Datasets, their typed inputs, splits, and the reading of tables."""

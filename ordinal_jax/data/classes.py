@@ -1,0 +1,150 @@
+"""Turns a user's words for grades, patients and the parts of a split into the project's own."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.dataset import UNLABELLED
+from ordinal_jax.data.tables.numbers import MISSING_WORDS, format_number
+from ordinal_jax.errors import InputError
+
+MAX_CLASSES = 100
+
+# An exponent needs its sign, as programs write it. Without one, 12E3 is more likely a name.
+_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-][0-9]{1,2})?")
+_PARTS = {
+    "train": ("train", "training", "trn", "tr"),
+    "validation": ("validation", "validate", "valid", "val", "dev"),
+    "calibration": ("calibration", "calibrate", "calib", "cal"),
+    "test": ("test", "testing", "tst", "te"),
+}
+
+
+def fold_text(text: str) -> str:
+    """What is left of a name when case, spacing and the way of writing accents are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-").split())
+
+
+def comparable(text: str) -> str | float:
+    """Equal for two ways of writing one value.
+
+    >>> comparable(" Very  LOW"), comparable("1,0") == comparable("1")
+    ('very low', True)
+    """
+    folded = fold_text(text)
+    return float(folded.replace(",", ".")) if _NUMBER.fullmatch(folded) else folded
+
+
+def encode_labels(
+    values: Iterable[str], classes: Sequence[str], where: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each value's place among `classes`, and the classes. `where` names the values' source in messages.
+
+    With no classes given, numbers are put in order, and text, which has no order, is refused.
+    An empty value is `UNLABELLED`, and so is one like "NA" unless it is a class.
+
+    >>> labels, classes = encode_labels(["Mild ", "None", ""], ["None", "mild"], "the column")
+    >>> labels.tolist(), classes
+    ([1, 0, -1], ('None', 'mild'))
+    """
+    codes, distinct = _distinct(values)
+    keys = [comparable(value) for value in distinct]
+    classes = tuple(name.strip() for name in classes) or _ordered_numbers(distinct, keys, where)
+    check_classes(classes)
+    places = dict.fromkeys(MISSING_WORDS, UNLABELLED) | {
+        comparable(name): c for c, name in enumerate(classes)
+    }
+    if outside := [value for value, key in zip(distinct, keys, strict=True) if key not in places]:
+        raise InputError(
+            f"{where} has {quoted(outside)}{_first_line(values, outside[0])}, outside the classes "
+            f"{', '.join(classes)}. Correct the label, or train with it in `classes`."
+        )
+    return np.array([places[key] for key in keys], int)[codes], classes
+
+
+def check_classes(classes: Sequence[str]) -> None:
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"`classes` must name 2 to {MAX_CLASSES} grades, not {len(classes)}.")
+    if "" in classes or len(set(map(comparable, classes))) < len(classes):
+        raise InputError(
+            f"`classes={','.join(classes)}` has an empty or repeated name. Name each grade once."
+        )
+
+
+def _ordered_numbers(distinct: list[str], keys: list[str | float], where: str) -> tuple[str, ...]:
+    words = {key: value for value, key in zip(distinct, keys, strict=True) if isinstance(key, str)}
+    if text := [value for key, value in words.items() if key not in MISSING_WORDS]:
+        raise InputError(
+            f"{where} has text, whose order is not known: {quoted(text)}. "
+            "List the grades from lowest to highest, as in `classes=low,mid,high`."
+        )
+    numbers = sorted({key for key in keys if isinstance(key, float)})
+    if len(numbers) < 2:
+        raise InputError(f"{where} has fewer than two different grades, so there is nothing to learn.")
+    if len(numbers) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has {len(numbers):,} different numbers, and the limit is {MAX_CLASSES} grades. "
+            "Cut them into grades; for a table, `label_bins` does that."
+        )
+    return tuple(map(format_number, numbers))
+
+
+def encode_parts(values: Iterable[str], where: str) -> np.ndarray:
+    """A user's own split as "train", "validation", "calibration" and "test".
+
+    >>> encode_parts(["Train", "val", "test "], "the column").tolist()
+    ['train', 'validation', 'test']
+    """
+    codes, distinct = _distinct(values)
+    parts = {word: part for part, words in _PARTS.items() for word in words}
+    if unknown := [value for value in distinct if fold_text(value) not in parts]:
+        raise InputError(
+            f"{where} has {quoted(unknown)}{_first_line(values, unknown[0])}. "
+            "Mark every row as train, validation, calibration or test."
+        )
+    named = [parts[fold_text(value)] for value in distinct]
+    if "train" not in named:
+        raise InputError(f"{where} marks no row as train. Mark the rows to learn from.")
+    return np.array(named)[codes]
+
+
+def encode_groups(values: Iterable[str], ids: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's group, or its id where it names none, and a note if spellings were merged.
+
+    Two spellings of one patient would otherwise land on both sides of a split.
+
+    >>> encode_groups(["P1", "p1", "NA", "7", "7.0", "007"], np.array(list("abcdef")))[0].tolist()
+    ['P1', 'P1', 'c', '7', '7', '007']
+    """
+    codes, distinct = _distinct(values)
+    first = dict.fromkeys(MISSING_WORDS, "")
+    names = [first.setdefault(fold_text(value).removesuffix(".0"), value) for value in distinct]
+    groups = np.array(names)[codes]
+    notes: tuple[str, ...] = ()
+    if merged := [value for value, name in zip(distinct, names, strict=True) if name not in (value, "")]:
+        notes = (
+            f"The group {quoted(merged, 3)} joined one that differs only in case, spacing or a last .0.",
+        )
+    return np.where(groups == "", ids, groups), notes
+
+
+def quoted(values: Sequence[str], most: int = 8) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(repr(value[:60]) for value in values[:most])
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def _distinct(values: Iterable[str]) -> tuple[np.ndarray, list[str]]:
+    codes, distinct = pd.factorize(
+        values if isinstance(values, pd.Series) else np.array(list(values), object)
+    )
+    return codes, [str(value) for value in distinct]
+
+
+def _first_line(values: Iterable[str], value: str) -> str:
+    if isinstance(values, pd.Series) and values.index.name == "line":
+        return f" (first on line {(values == value).idxmax()})"
+    return ""

@@ -1,0 +1,149 @@
+"""Turns a table's columns into a model's features: imputed, one-hot encoded, centred and scaled.
+
+A column's `offset` and `levels` do not shape a feature: all that does is fitted here, on the rows given.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ordinal_jax.data.columns.source import Column, TableSource
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.errors import InputError
+from ordinal_jax.method import Fitted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MISSING_LEVEL = "(missing)"
+
+_VALUE, _LEVEL, _ABSENCE = range(3)
+# Scaled by its own spread, the indicator of a rare level would be huge in the few rows that have it.
+_LEAST_INDICATOR_SCALE = 0.25
+_BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class Description:
+    """A feature is `(x - centre) / scale`, where `x` is in the column's own units, or is 1 at `level`.
+
+    `level` and `reference` are "" for a number.
+    """
+
+    feature: str
+    column: str
+    level: str
+    reference: str
+    centre: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class PreprocessingSpec:
+    features: tuple[Description, ...]
+
+
+class _Feature(NamedTuple):
+    kind: int
+    constant: float  # what fills a value's gaps, or the code of a level
+    centre: float
+    scale: float
+    level: str = ""
+    reference: str = ""
+
+
+def fit_preprocessing(dataset: Dataset, rows: np.ndarray) -> Fitted:
+    """Fits the features on `rows` alone.
+
+    A number's gaps get its median. A category gets an indicator for each level but the commonest, its
+    reference. A column with gaps gets an indicator of them. What is constant on `rows` gives no feature.
+    """
+    inputs = dataset.take(rows)
+    features, places, described = [], [], []
+    for place, column in enumerate(dataset.source_as(TableSource).columns):
+        values = inputs["columns"][:, place].astype(np.float64)
+        known = values[~np.isnan(values)]
+        for feature in _column_features(column, values, known):
+            features.append(feature)
+            places.append(place)
+            described.append(_description(column, feature))
+    if not features:
+        raise InputError("No feature varies on the training rows. Check `features` and `drop`, or add rows.")
+    arrays = {
+        "place": np.array(places, np.int32),
+        "kind": np.array([feature.kind for feature in features], np.int32),
+        **{
+            name: np.array([getattr(feature, name) for feature in features], np.float32)
+            for name in ("constant", "centre", "scale")
+        },
+    }
+    return Fitted(PreprocessingSpec(tuple(described)), arrays)
+
+
+def _column_features(column: Column, values: np.ndarray, known: np.ndarray) -> Iterator[_Feature]:
+    if not len(known):
+        return
+    reference = ""
+    if column.levels is not None:
+        counts = np.bincount(known.astype(int))
+        reference = column.levels[counts.argmax()]
+        for code in np.setdiff1d(np.flatnonzero(counts), counts.argmax()):
+            yield _indicator(_LEVEL, code, counts[code] / len(values), column.levels[code], reference)
+    elif known.min() < known.max():
+        median = np.median(known)
+        filled = np.where(np.isnan(values), median, values)
+        yield _Feature(_VALUE, median, filled.mean(), filled.std())
+    if len(known) < len(values):
+        yield _indicator(_ABSENCE, 0, 1 - len(known) / len(values), MISSING_LEVEL, reference)
+
+
+def _indicator(kind: int, code: int, share: float, level: str, reference: str) -> _Feature:
+    scale = max(np.sqrt(share * (1 - share)), _LEAST_INDICATOR_SCALE)
+    return _Feature(kind, code, share, scale, level, reference)
+
+
+def _description(column: Column, feature: _Feature) -> Description:
+    is_value = feature.kind == _VALUE
+    return Description(
+        feature=column.name if is_value else f"{column.name}={feature.level}",
+        column=column.name,
+        level=feature.level,
+        reference=feature.reference,
+        centre=float(feature.centre + (column.offset if is_value else 0)),
+        scale=float(feature.scale),
+    )
+
+
+def preprocess(arrays: Mapping[str, Any], columns: jax.Array) -> jax.Array:
+    """Maps `(rows, columns)` to float32 `(rows, features)`. Pure; an unseen level counts as the reference."""
+    return _features(jnp, arrays, jnp.asarray(columns, jnp.float32))
+
+
+def _features(xp: ModuleType, arrays: Mapping[str, Any], columns: Any) -> Any:
+    values = xp.take(columns, arrays["place"], axis=1, mode="clip")
+    absent = xp.isnan(values)
+    indicators = xp.where(arrays["kind"] == _LEVEL, values == arrays["constant"], absent)
+    raw = xp.where(arrays["kind"] == _VALUE, xp.where(absent, arrays["constant"], values), indicators)
+    return ((raw - arrays["centre"]) / arrays["scale"]).astype(xp.float32)
+
+
+def design_matrix(preprocessing: Fitted, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """The features of `rows`, as `preprocess` gives them, with little memory beside the result."""
+    matrix = np.empty((len(rows), len(preprocessing.spec.features)), np.float32)
+    step = max(1, _BLOCK_VALUES // matrix.shape[1])
+    for start in range(0, len(rows), step):
+        columns = dataset.take(rows[start : start + step])["columns"]
+        matrix[start : start + step] = _features(np, preprocessing.arrays, columns)
+    return matrix
+
+
+def describe_features(preprocessing: Fitted) -> "pd.DataFrame":
+    """A row for each feature, with the fields of `Description`."""
+    import pandas as pd  # Applying a model needs no pandas.
+
+    return pd.DataFrame(preprocessing.spec.features)

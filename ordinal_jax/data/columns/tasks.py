@@ -1,0 +1,97 @@
+"""Tasks: the combinations of the task columns' levels or bins that occur in the data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.classes import comparable
+from ordinal_jax.data.columns.bins import bin_names, cut, parse_edges
+from ordinal_jax.data.columns.concerns import Concern
+from ordinal_jax.data.columns.levels import UNKNOWN, encode_levels, find_levels
+from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.columns.rules import split_flag
+from ordinal_jax.data.columns.source import TaskColumn
+from ordinal_jax.data.columns.values import read_numbers
+from ordinal_jax.data.tables.table import Table
+from ordinal_jax.errors import InputError
+
+MAX_TASKS = 1000
+ONLY_TASK = "all"
+
+_MANY_NUMBERS = 20
+
+
+def parse_task_edges(table: Table, options: ColumnOptions) -> dict[str, list[float]]:
+    """Each task column's edges, empty where it is not binned."""
+    edges: dict[str, list[float]] = {table.require(name, "`task`"): [] for name in options.task}
+    for text in options.task_bins:
+        column, items = split_flag(table, "task_bins", text)
+        if column is None and len(edges) == 1:
+            (column,) = edges
+        if column is None or column not in edges:
+            raise InputError(
+                f"`task_bins={text}` must name one of the columns in `task`, as in "
+                "`task=sex,age` `task_bins=age:35,50,65`."
+            )
+        if edges[column]:
+            raise InputError(f"`task_bins` cuts {column!r} twice. Give its edges once.")
+        edges[column] = parse_edges(items, "task_bins")
+    return edges
+
+
+def describe_task_column(
+    table: Table, name: str, edges: list[float], title: str, *, keep_case: bool
+) -> tuple[TaskColumn, list[Concern]]:
+    if edges:
+        return TaskColumn(name, title, edges=tuple(edges)), []
+    _check_count(table.frame[name].nunique(), [name])
+    levels, concerns = find_levels(table.frame[name], keep_case=keep_case)
+    if sum(isinstance(comparable(level), float) for level in levels) > _MANY_NUMBERS:
+        text = (
+            f"has {len(levels)} values, each with tasks of its own. If it is a measurement, use `task_bins`."
+        )
+        concerns.append(Concern("unbinned", name, text))
+    return TaskColumn(name, title, levels=tuple(levels)), concerns
+
+
+def encode_tasks(table: Table, columns: Sequence[TaskColumn]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's task, and the tasks' names. No task column may have a missing cell."""
+    if not columns:
+        return np.zeros(len(table.frame), np.int32), (ONLY_TASK,)
+    codes = pd.DataFrame({place: _codes(table, column) for place, column in enumerate(columns)})
+    grouped = codes.groupby(list(codes))
+    _check_count(grouped.ngroups, [column.name for column in columns])
+    words = [_words(column, alone=len(columns) == 1) for column in columns]
+    names = tuple(
+        ", ".join(choices[code] for choices, code in zip(words, combination, strict=True))
+        for combination in sorted(codes.drop_duplicates().itertuples(index=False))
+    )
+    return grouped.ngroup().to_numpy(np.int32), names
+
+
+def _check_count(count: int, names: Sequence[str]) -> None:
+    if count > MAX_TASKS:
+        raise InputError(
+            f"`task={','.join(names)}` makes {count:,} tasks, and the limit is {MAX_TASKS:,}. "
+            "Cut numeric columns with `task_bins`, or cross fewer columns."
+        )
+
+
+def _codes(table: Table, column: TaskColumn) -> np.ndarray:
+    name = column.name
+    if column.edges:
+        return cut(read_numbers(table, name), column.edges)
+    codes = encode_levels(table.frame[name], column.levels)
+    if (codes == UNKNOWN).any():
+        known = ", ".join(column.levels[:20])
+        raise table.refusal(
+            name, codes == UNKNOWN, f"is an unknown task; the model has {known}. Correct the row."
+        )
+    return codes
+
+
+def _words(column: TaskColumn, alone: bool) -> list[str]:
+    if column.edges:
+        return [f"{column.title} {name}" for name in bin_names(column.edges)]
+    return [level if alone else f"{column.title}={level}" for level in column.levels]

@@ -1,0 +1,45 @@
+"""What a dataset's inputs are, and how they were read. A model stores this, to read new input alike."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ordinal_jax.data.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The base of the records. A reader's own record adds its rules, in fields that JSON can hold."""
+
+    def trained_on(self, dataset: "Dataset", rows: np.ndarray) -> Self:
+        """The record, with what it must know of the training rows to tell when new ones are unlike them."""
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSource(Source):
+    """`take` gives one `(rows, height, width, channels)` array of integers.
+
+    Attributes:
+        kind: "image" where the channels are grey or colours; any other kind has a volume's planes there.
+        shape: height, width and channels.
+        range: the two stored values that mean black and white.
+    """
+
+    kind: str
+    shape: tuple[int, int, int]
+    range: tuple[int, int]
+
+
+SomeSource = TypeVar("SomeSource", bound=Source, covariant=True)
+
+
+@dataclass(frozen=True)
+class Schema(Generic[SomeSource]):
+    """All that a reader of new input knows of a model."""
+
+    source: SomeSource
+    classes: tuple[str, ...]
+    task_names: tuple[str, ...] = ()

@@ -1,0 +1,111 @@
+"""Reads a table from a CSV, TSV, xlsx, Parquet or SAS transport file, every cell as text."""
+
+import collections
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from ordinal_jax.data.tables.columnar import read_parquet, read_transport
+from ordinal_jax.data.tables.delimited import read_delimited
+from ordinal_jax.data.tables.grid import Grid
+from ordinal_jax.data.tables.limits import check_bytes
+from ordinal_jax.data.tables.numbers import find_decimal_mark
+from ordinal_jax.data.tables.options import DECIMAL_MARKS, TableFileOptions
+from ordinal_jax.data.tables.table import Table
+from ordinal_jax.data.tables.writing import unescape
+from ordinal_jax.errors import InputError
+
+_DEFAULTS = TableFileOptions()
+_ENDINGS = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq", ".xpt")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".json", ".zip")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def is_table(path: Path) -> bool:
+    """Whether the ending names a table, even one in a format that `read_table` refuses."""
+    return path.name.lower().removesuffix(".gz").endswith((*_ENDINGS, *_OTHER_FORMATS))
+
+
+def read_table(
+    path: Path, options: TableFileOptions = _DEFAULTS, wanted: Callable[[str], bool] = lambda name: True
+) -> Table:
+    """Reads the format that the file's ending names; any ending that names none is delimited text.
+
+    A Parquet or SAS file's columns are read only if `wanted`, which saves most of a wide survey's memory.
+    """
+    if not path.is_file():
+        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}. Give a table's path.")
+    try:
+        check_bytes(path, path.stat().st_size)
+        grid, separator = _read_grid(path, options, wanted)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    frame = _frame(path, grid, escaped=separator is not None)
+    empty = np.ones(len(frame), bool)
+    for name in frame:
+        empty &= (frame[name] == "").to_numpy()
+    if frame.columns.empty and len(frame):
+        raise InputError(f"{path} has none of the columns that are needed. Check the path.")
+    if empty.all():
+        raise InputError(f"{path} has column names but no rows. Add rows, or check `header_row`.")
+    decimal, doubtful = _decimal_mark(frame, options, separator)
+    filled = frame[~empty] if empty.any() else frame
+    notes = grid.notes
+    if _SUMMARY.fullmatch(word := next(filter(None, filled.iloc[-1]))):
+        notes += (f"The last row of {path.name} begins with {word!r}. If it sums up the others, remove it.",)
+    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), notes)
+
+
+def _read_grid(
+    path: Path, options: TableFileOptions, wanted: Callable[[str], bool]
+) -> tuple[Grid, str | None]:
+    """The cells, and the separator if the file is text."""
+    ending = path.suffix.lower().strip()  # CDC's archives of BRFSS hold "LLCP2016.XPT ", with a space.
+    if ending in (".xlsx", ".xlsm"):
+        from ordinal_jax.data.tables.workbook import read_workbook  # openpyxl is slow to import
+
+        return read_workbook(path, options), None
+    if ending in (".parquet", ".pq"):
+        return read_parquet(path, options, wanted), None
+    if ending == ".xpt":
+        return read_transport(path, options, wanted), None
+    if ending in _OTHER_FORMATS:
+        raise InputError(f"{path}: {ending} files are not read. Give a CSV, TSV, xlsx, Parquet or XPT file.")
+    return read_delimited(path, options)
+
+
+def _frame(path: Path, grid: Grid, escaped: bool) -> pd.DataFrame:
+    """Trims the cells and names the columns. It empties `grid`, so that the cells are never held twice."""
+    names = pd.Series([" ".join(name.split()) for name in grid.names], dtype=str)
+    names = unescape(names) if escaped else names
+    if repeated := [name for name, count in collections.Counter(names).items() if name and count > 1]:
+        raise InputError(
+            f"{path} has several columns named {repeated[0]!r}. Rename all but one or, if that line does "
+            "not hold the column names, give theirs with `header_row`."
+        )
+    columns = {}
+    for place, name in enumerate(names, start=1):
+        cells = pd.Series(pd.array(pc.utf8_trim_whitespace(grid.columns.pop(0)), dtype=str))
+        if name or (cells != "").any():
+            columns[name or f"(column {place})"] = unescape(cells) if escaped else cells
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(grid.lines)), copy=False)
+    return frame.set_axis(pd.Index(grid.lines, name="line"))
+
+
+def _decimal_mark(frame: pd.DataFrame, options: TableFileOptions, separator: str | None) -> tuple[str, str]:
+    """The decimal mark, and the marks that stay in doubt."""
+    if options.decimal:
+        return DECIMAL_MARKS[options.decimal], ""
+    if separator is None or (separator != ";" and not any(_has_comma(frame[name]) for name in frame)):
+        return ".", ","
+    if found := find_decimal_mark(frame[name] for name in frame):
+        return found, "." if found == separator else ""
+    return ".", ".," if separator == ";" else ","
+
+
+def _has_comma(cells: pd.Series) -> bool:
+    return cells.str.contains(",", regex=False).any()

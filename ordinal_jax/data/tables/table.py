@@ -1,0 +1,82 @@
+"""A table of text cells that knows where each came from."""
+
+import difflib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.tables.numbers import is_ambiguous, is_missing, parse_numbers
+from ordinal_jax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    """What `read_table` returns.
+
+    Attributes:
+        path: the file, for messages.
+        frame: text cells without surrounding spaces, "" where empty, indexed by the file's line numbers
+            (a sheet's row numbers; in Parquet and XPT files, records from 1).
+        decimal: the decimal mark.
+        doubtful_marks: the marks that may as well part thousands here, so that 1,234 cannot be read.
+        empty_lines: the rows that have cells, all of them empty. They are not in `frame`.
+        notes: sentences about what was passed over.
+    """
+
+    path: Path
+    frame: pd.DataFrame
+    decimal: str = "."
+    doubtful_marks: str = ","
+    empty_lines: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def find(self, name: str) -> str | None:
+        """The column of this name or, failing that, the only one that differs from it in case."""
+        if name in self.frame.columns:
+            return name
+        alike = [column for column in self.frame.columns if column.casefold() == name.strip().casefold()]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str, wanted_by: str) -> str:
+        """As `find`, but refuses a table without the column, which `wanted_by` (a flag, say) needs."""
+        if (found := self.find(name)) is not None:
+            return found
+        names = list(self.frame.columns)
+        close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
+        shown = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
+        raise InputError(
+            f"{self.path} has no column {name!r}, which {wanted_by} needs. "
+            + (f"Did you mean {close[0]!r}?" if close else f"Its columns are: {shown}.")
+            + ("" if close else " If those are no column names, give their line with `header_row`.")
+        )
+
+    def numbers(self, column: str, remedy: str = "Correct it, or empty the cell.") -> np.ndarray:
+        """The column as float64, NaN where missing. Anything else is refused by line, with `remedy`."""
+        codes, distinct = pd.factorize(self.frame[column])
+        cells = pd.Series(distinct)
+        numbers = parse_numbers(cells, self.decimal)
+        wrong = ~np.isfinite(numbers) & ~is_missing(cells)
+        if wrong.any():
+            if np.isfinite(parse_numbers(cells[wrong][:1], "," if self.decimal == "." else "."))[0]:
+                remedy = (
+                    f"The table is read with the decimal mark {self.decimal!r}. Use one mark, or `decimal`."
+                )
+            raise self.refusal(column, wrong[codes], f"is not a number. {remedy}")
+        for mark in self.doubtful_marks:
+            if (doubtful := is_ambiguous(cells) & cells.str.contains(mark, regex=False).to_numpy()).any():
+                cause = "has either decimals or thousands. Say which with `decimal=point` or `decimal=comma`."
+                raise self.refusal(column, doubtful[codes], cause)
+        return numbers[codes]
+
+    def refusal(self, column: str, wrong: np.ndarray, cause: str) -> InputError:
+        """An error that names the first of the column's `wrong` cells; `cause` goes on from its value."""
+        first, count = int(wrong.argmax()), int(wrong.sum())
+        more = f" (the first of {count:,} such cells)" if count > 1 else ""
+        value = self.frame[column].iloc[first][:80]
+        place = f"{self.frame.index.name} {self.frame.index[first]}"
+        return InputError(f"{self.path}, {place}, column {column!r}: {value!r}{more} {cause}")
+
+    def with_frame(self, frame: pd.DataFrame) -> "Table":
+        return replace(self, frame=frame)

@@ -1,0 +1,1 @@
+"""How good predictions are: metrics, comparisons, and overlap with the training rows."""

@@ -1,0 +1,24 @@
+"""Turns the frozen dataclasses that a model stores into JSON, and back."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+Record = TypeVar("Record")
+
+
+def to_json(value: Any) -> Any:
+    """Dicts, lists and plain values. A field that is None by default is left out while it is None."""
+    if dataclasses.is_dataclass(value):
+        items = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {f.name: to_json(item) for f, item in items if item is not None or f.default is not None}
+    if isinstance(value, Mapping):
+        return {name: to_json(item) for name, item in value.items()}
+    return list(map(to_json, value)) if isinstance(value, list | tuple) else value
+
+
+def from_json(content: Any, kind: type[Record]) -> Record:
+    """Raises a `ValueError` that names the field if `content` is no such record."""
+    return msgspec.convert(content, kind)

@@ -1,0 +1,105 @@
+"""What a page is made of, and its rendering. All text is escaped."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from ordinal_jax.files import write_bytes
+from ordinal_jax.report.cells import cell, is_figure
+
+_SHOWN_ROWS = 200
+_FOLDED_ABOVE = 40
+
+
+@dataclass(frozen=True)
+class PageTable:
+    """A data frame without its index. A long one is folded and cut.
+
+    Attributes:
+        above: a second line of headings, one for each column; equal neighbours are joined.
+        name: a sweep also writes the table, whole, as `<name>.csv` and `<name>.tex`.
+    """
+
+    frame: pd.DataFrame
+    caption: str = ""
+    folded: bool = False
+    above: Sequence[str] = ()
+    name: str = ""
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        return [(heading, len(list(same))) for heading, same in itertools.groupby(self.above)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Whether each column holds figures, which are set flush right."""
+        return [any(map(is_figure, column)) for _, column in self.frame.head(_SHOWN_ROWS).items()]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Made by `plots.finish`."""
+
+    svg: Markup
+    caption: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """One sample: its id, pictures as data URLs, and lines of text.
+
+    `votes` and `truth` are places on the scale of grades, from 0 for the lowest to 1 for the highest.
+    """
+
+    title: str
+    pictures: Sequence[str]
+    lines: Sequence[str] = ()
+    votes: Sequence[float] = ()
+    truth: float = 0
+
+
+@dataclass(frozen=True)
+class Gallery:
+    cards: Sequence[Card]
+    caption: str
+
+
+Item = str | PageTable | Plot | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    """Text is a paragraph. Neighbouring tables and plots share a line if they fit."""
+
+    title: str
+    items: Sequence[Item]
+
+
+def write_page(
+    path: Path,
+    title: str,
+    headline: Mapping[str, Any],
+    notes: Iterable[str],
+    sections: Iterable[Section | None],
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ordinal_jax.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"cell": cell, "kind": lambda value: type(value).__name__}
+    page = environment.get_template("page.html").render(
+        title=title,
+        headline=headline,
+        notes=list(notes),
+        sections=[section for section in sections if section and section.items],
+        shown_rows=_SHOWN_ROWS,
+        folded_above=_FOLDED_ABOVE,
+    )
+    write_bytes(path, page.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode

@@ -1,0 +1,69 @@
+"""Shows a dataset's images, and where a model looks in them."""
+
+import base64
+import io
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import matplotlib
+import numpy as np
+import scipy.ndimage
+from PIL import Image
+
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.evaluation.predictor import Predictor
+
+_LARGEST_SIDE = 256
+_TITLE_LENGTH = 24
+
+
+def has_pictures(dataset: Dataset) -> bool:
+    return isinstance(dataset.source, ImageSource)
+
+
+def title(dataset: Dataset, row: int) -> str:
+    """The end of the row's id."""
+    name = str(dataset.ids[row])
+    return name if len(name) <= _TITLE_LENGTH else "…" + name[1 - _TITLE_LENGTH :]
+
+
+def pixels(dataset: Dataset, row: int) -> np.ndarray:
+    """An image in colour or grey, or the middle plane of a volume, in bytes."""
+    image = dataset.take(np.array([row]))[0].astype(float)
+    black, white = dataset.source_as(ImageSource).range
+    if dataset.source_as(ImageSource).kind != "image" or image.shape[-1] != 3:
+        image = image[..., (image.shape[-1] - 1) // 2]
+    return np.rint(255 * ((image - black) / (white - black)).clip(0, 1)).astype(np.uint8)
+
+
+def heat(values: np.ndarray) -> np.ndarray:
+    """A map of values of 0 or more, smoothed and coloured from black to yellow, in bytes."""
+    smooth = scipy.ndimage.gaussian_filter(values, len(values) / 32)
+    return matplotlib.colormaps["inferno"](smooth / (smooth.max() or 1), bytes=True)[..., :3]
+
+
+def data_url(picture: np.ndarray) -> str:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    image.save(buffer, "png")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """`|gradient × (input - mean)|` of the expected class, summed over channels: `(rows, height, width)`.
+
+    The mean is each channel's own, so a plane that is all padding adds nothing.
+    """
+    black, white = dataset.source_as(ImageSource).range
+    margin = 1e-3 * (white - black)  # inside the clipping, where the gradient is not cut off
+
+    def expected_class(image: jax.Array, arrays: Any) -> jax.Array:
+        probabilities = predictor.apply(arrays, image[None]).probabilities[0]
+        return probabilities @ jnp.arange(len(probabilities))
+
+    gradient, arrays = jax.jit(jax.grad(expected_class)), jax.device_put(predictor.arrays)
+    images = dataset.take(rows).astype(np.float32).clip(black + margin, white - margin)
+    gradients = np.stack([gradient(image, arrays) for image in images])
+    return np.abs(gradients * (images - images.mean((1, 2), float, keepdims=True))).sum(-1)

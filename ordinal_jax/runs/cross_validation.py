@@ -1,0 +1,129 @@
+"""`fold=cv`: a model for each fold, their pooled predictions for the test rows, and their ensemble."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.evaluation import overlap
+from ordinal_jax.evaluation.predictions import Predictions
+from ordinal_jax.method import Diagnostics, Fitted
+from ordinal_jax.progress import log
+from ordinal_jax.runs import fitting, results, run_folder, storage
+from ordinal_jax.runs.settings import Settings
+from ordinal_jax.runs.storage import StoredModel
+from ordinal_jax.training import hosts
+from ordinal_jax.training.checkpoints import CHECKPOINT
+from ordinal_jax.training.scores import summary_metrics
+from ordinal_jax.uncertainty.fitting import answered, fit_uncertainty
+
+
+class CrossValidation(NamedTuple):
+    """`diagnostics` holds the members' tables, joined, with a column `fold`, and the `fold_scores`."""
+
+    ensemble: StoredModel
+    predictions: Predictions
+    diagnostics: Diagnostics
+
+
+def cross_validate(
+    settings: Settings, dataset: Dataset, splits: Sequence[Split], workdir: Path | None
+) -> CrossValidation:
+    members = [_member(settings, dataset, split, fold, workdir) for fold, split in enumerate(splits)]
+    models = [model for model, _ in members]
+    tested = [fold for fold, split in enumerate(splits) if len(split.test)]
+    rows = np.concatenate([splits[fold].test for fold in tested])
+    folds = np.concatenate([np.full(len(splits[fold].test), fold) for fold in tested])
+    order = np.argsort(rows)
+    rows, folds = rows[order], folds[order]
+    parts = [fitting.method_outputs(models[fold], dataset, splits[fold].test) for fold in tested]
+    outputs = jax.tree.map(lambda *pieces: np.concatenate(pieces)[order], *parts)
+
+    held = fitting.held_out(dataset, rows, outputs, folds)
+    rule = fitting.run_rule(settings, dataset, splits)
+    answers = []
+    for fold in tested:  # a row is scored with what the other folds fit
+        others, _ = fit_uncertainty(held.without(folds == fold), dataset.classes, rule, settings.uncertainty)
+        answers.append(answered(others, outputs))
+    own = np.searchsorted(tested, folds), np.arange(len(rows))
+    predictions = Predictions(dataset, rows, jax.tree.map(lambda *each: np.stack(each)[own], *answers))
+
+    (spec, arrays), notes = fit_uncertainty(held, dataset.classes, rule, settings.uncertainty)
+    spec = replace(spec, fitted_on=f"the out-of-fold predictions for {len(rows):,} rows of the training data")
+    ensemble = fitting.with_uncertainty(_ensemble(models, dataset, splits), Fitted(spec, arrays), held)
+    tables, fold_notes = _joined([diagnostics for _, diagnostics in members])
+    about = (
+        f"Each row was tested once, by the one of {len(splits)} models that never saw it. The stored model "
+        "is their ensemble, for which these figures are an estimate."
+    )
+    diagnostics = Diagnostics(
+        tables | {"fold_scores": _fold_scores(predictions, folds)}, (about, *fold_notes, *notes)
+    )
+    return CrossValidation(ensemble, predictions, diagnostics)
+
+
+def assist(settings: Settings, dataset: Dataset, splits: Sequence[Split]) -> None:
+    """What a host other than the first does: it trains the folds that the first one trains."""
+    for split in splits:
+        if not hosts.from_first_host(None):
+            fitting.fit_method(settings, dataset, split, None)
+
+
+def _member(
+    settings: Settings, dataset: Dataset, split: Split, fold: int, workdir: Path | None
+) -> tuple[StoredModel, Diagnostics]:
+    folder = workdir / run_folder.FOLDS / str(fold) if workdir else None
+    done = folder is not None and (folder / run_folder.MODEL / storage.SPEC).exists()
+    if hosts.from_first_host(done) and folder:
+        log.info(f"Fold {fold} is already trained.")
+        return storage.load_model(folder / run_folder.MODEL), results.read_diagnostics(folder)
+    log.info(f"Fold {fold}: {len(split.train):,} rows train, and {len(split.test):,} test.")
+    fitted, diagnostics = fitting.fit_method(settings, dataset, split, folder)
+    model = fitting.bare_model(settings, dataset, split, fitted)
+    if folder:
+        results.write_diagnostics(folder, diagnostics)
+        storage.save_model(folder / run_folder.MODEL, model)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+    return model, diagnostics
+
+
+def _ensemble(models: Sequence[StoredModel], dataset: Dataset, splits: Sequence[Split]) -> StoredModel:
+    trained = np.unique(np.concatenate([split.train for split in splits]))
+    used = np.unique(np.concatenate([rows for split in splits for rows in split]))
+    spec = replace(
+        models[0].spec,
+        source=dataset.source.trained_on(dataset, trained),
+        fit=None,
+        members=tuple(model.spec.fit for model in models),
+    )
+    fits = {str(fold): model.arrays.get("fit", {}) for fold, model in enumerate(models)}
+    return StoredModel(spec, {"fit": fits, "seen": overlap.remember(dataset, used)})
+
+
+def _joined(found: Sequence[Diagnostics]) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    tables = {}
+    for name in dict.fromkeys(name for one in found for name in one.tables):
+        each = {fold: one.tables[name] for fold, one in enumerate(found) if name in one.tables}
+        tables[name] = pd.concat(each, names=["fold"]).reset_index("fold").reset_index(drop=True)
+    notes = []
+    for note in dict.fromkeys(note for one in found for note in one.notes):
+        folds = [str(fold) for fold, one in enumerate(found) if note in one.notes]
+        notes.append(note if len(folds) == len(found) else f"{note} (Fold {' and '.join(folds)}.)")
+    return tables, notes
+
+
+def _fold_scores(predictions: Predictions, folds: np.ndarray) -> pd.DataFrame:
+    scores = []
+    for fold in np.unique(folds[predictions.weights > 0]):
+        part = predictions.where(folds == fold)
+        figures = summary_metrics(
+            part.labels, part.answer.prediction, part.answer.probabilities, part.weights
+        )
+        scores.append({"fold": fold, "n": len(part.rows), **figures})
+    return pd.DataFrame(scores)

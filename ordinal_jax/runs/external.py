@@ -1,0 +1,72 @@
+"""Scores a model on data from elsewhere: every row is a test row, and those that it has seen are named."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.dataset import UNLABELLED, Dataset
+from ordinal_jax.errors import InputError
+from ordinal_jax.evaluation import overlap
+from ordinal_jax.evaluation.predictions import score_part
+from ordinal_jax.evaluation.predictor import Predictor
+from ordinal_jax.progress import log
+from ordinal_jax.report.console import score_lines
+from ordinal_jax.report.findings import Findings
+from ordinal_jax.runs import results, run_folder
+from ordinal_jax.runs.counts import class_counts
+from ordinal_jax.runs.run_folder import Identity
+from ordinal_jax.runs.storage import StoredModel
+
+
+def labelled_rows(dataset: Dataset, path: Path | None) -> np.ndarray:
+    rows = np.flatnonzero(dataset.labels != UNLABELLED)
+    if not dataset.row_weights(rows).any():
+        raise InputError(f"{path or 'The data'} has no labelled row. Use predict for unlabelled input.")
+    return rows
+
+
+def evaluate(
+    model: StoredModel, predictor: Predictor, dataset: Dataset, path: Path | None, workdir: Path | None
+) -> Findings:
+    """`path` is where `dataset` came from, unless that was memory."""
+    rows = labelled_rows(dataset, path)
+    if workdir is None:
+        return _findings(model, predictor, dataset, rows, path)
+    if (workdir / run_folder.MODEL).exists():
+        raise InputError(f"{workdir} holds a trained model. Choose another `workdir` for the evaluation.")
+    identity = Identity({"model": model.digest()}, dataset.fingerprint())
+    with run_folder.claim(workdir, identity, str(path) if path else None):
+        findings = _findings(model, predictor, dataset, rows, path)
+        results.write_results(workdir, findings)
+    log.info("\n".join([*score_lines(findings.metrics), f"Report: {workdir / run_folder.REPORT}"]))
+    return findings
+
+
+def _findings(
+    model: StoredModel, predictor: Predictor, dataset: Dataset, rows: np.ndarray, path: Path | None
+) -> Findings:
+    notes, tables = list(dataset.notes), {}
+    reasons = overlap.recognise(model.arrays["seen"], dataset)
+    if seen := [row for row in rows if reasons[row]]:
+        tables["seen_in_training"] = pd.DataFrame({"id": dataset.ids[seen], "reason": reasons[seen]})
+        notes.append(
+            f"Warning: the model was trained on {len(seen)} of these {len(rows)} rows, or on their "
+            "patients, so the figures are too good. They are listed in seen_in_training.csv."
+        )
+    predictions = predictor.predict(dataset, rows)
+    notes += predictions.warning_notes()
+    for note in notes:
+        log.info(note)
+    return Findings(
+        title=f"{model.spec.method}, evaluated on {path.name if path else 'new data'}",
+        settings={"model": model.digest()},
+        dataset=dataset,
+        counts=class_counts(dataset, {"test": rows}),
+        predictor=predictor,
+        tables=tables,
+        notes=tuple(notes),
+        metrics=score_part("test", predictions, predictor.extremes_only),
+        part="test",
+        predictions=predictions,
+    )

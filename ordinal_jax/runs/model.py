@@ -1,0 +1,165 @@
+"""A trained model, and all that can be done with it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.errors import InputError
+from ordinal_jax.options import UncertaintyOptions
+from ordinal_jax.progress import log, showing_progress
+from ordinal_jax.runs import arguments, catalogue, external, fitting, recalibration, run_folder, storage
+from ordinal_jax.runs.run import Run, as_html
+from ordinal_jax.runs.storage import StoredModel
+
+
+def load(path: str | os.PathLike[str]) -> "Model":
+    """Opens the model in a run's folder, or in a folder that `Model.save` wrote, of any release."""
+    return Model(storage.load_model(storage.model_folder(Path(path).expanduser())))
+
+
+def as_path(data: Any) -> Path | None:
+    """None for data that is in memory."""
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+
+
+class Model:
+    """A trained model with its calibration, decision rule and grade intervals. `fit` and `load` make it.
+
+    Its methods read `data` as the training data was read. That is a path, a DataFrame (a table, or a
+    manifest of images), a list of image paths, or arrays. Their other options describe a file, as `encoding`
+    and `sheet` do.
+
+    Attributes:
+        notes: after `recalibrate`, what was doubtful about it.
+    """
+
+    def __init__(self, stored: StoredModel, notes: tuple[str, ...] = ()) -> None:
+        self._stored, self._predictor, self.notes = stored, fitting.make_predictor(stored), notes
+
+    @property
+    def method(self) -> str:
+        return self._stored.spec.method
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The grades' names, lowest first."""
+        return self._stored.spec.classes
+
+    def predict(self, data: Any, *, progress: bool = False, **options: Any) -> pd.DataFrame:
+        """A row for each input row, in its order, with the columns of `predictions.csv`.
+
+        A row that could not be read has no grade, and its `warning` gives the cause. The frame's
+        `attrs["notes"]` counts the warnings, and `attrs["left_out"]` lists the files that are no input.
+        """
+        with showing_progress(progress):
+            dataset = self._read(data, options, labelled=False)
+            predictions = self._predictor.predict(dataset, np.arange(len(dataset)))
+        frame, left_out = predictions.frame(), dataset.listings.get("left_out")
+        frame.attrs["notes"] = [*dataset.notes, *predictions.warning_notes()]
+        frame.attrs["left_out"] = [] if left_out is None else left_out.to_dict("records")
+        for note in frame.attrs["notes"]:
+            log.info(note)
+        return frame
+
+    def evaluate(
+        self,
+        data: Any,
+        workdir: str | os.PathLike[str] | None = None,
+        *,
+        progress: bool = False,
+        **options: Any,
+    ) -> Run:
+        """Scores the model on labelled data, all of which is test rows."""
+        folder = Path(workdir).expanduser() if workdir else None
+        with showing_progress(progress):
+            dataset = self._read(data, options, labelled=True)
+            findings = external.evaluate(self._stored, self._predictor, dataset, as_path(data), folder)
+        return Run(findings.title, findings, folder, lambda: self)
+
+    def recalibrate(self, data: Any = None, *, progress: bool = False, **options: Any) -> "Model":
+        """A new model, whose calibration, decision rule and grade intervals are fitted on labelled `data`.
+
+        `options` such as `coverage`, `decision` and `recall` change those settings. Without `data` they are
+        fitted on the rows that the model's own were.
+        """
+        own = arguments.field_names(UncertaintyOptions)
+        arguments.refuse_unknown(options, own | arguments.field_names(*catalogue.READ_OPTIONS))
+        changes = {name: options.pop(name) for name in own & set(options)}
+        if data is None:
+            arguments.refuse_unused(options, (), "a recalibration without `data`")
+            stored, notes = recalibration.on_own_rows(self._stored, changes)
+        else:
+            with showing_progress(progress):
+                dataset = self._read(data, options, labelled=True)
+                stored, notes = recalibration.on_new_rows(self._stored, dataset, as_path(data), changes)
+        for note in notes:
+            log.info(note)
+        return Model(stored, tuple(notes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model to a folder that is new, empty, or holds a model that `save` wrote."""
+        folder = Path(path).expanduser()
+        if folder.name == run_folder.MODEL and run_folder.read_config(folder.parent):
+            raise InputError(f"{folder} is the model of a stored run. Choose another folder.")
+        if folder.is_file() or (any(folder.glob("*")) and not (folder / storage.ARRAYS).exists()):
+            raise InputError(f"{folder} is neither an empty folder nor a model. Choose another folder.")
+        storage.save_model(folder, self._stored)
+
+    def export(self) -> "jax.export.Exported":
+        """The whole model as a function that needs only JAX, from a batch of any size to a dict of arrays."""
+
+        def call(inputs: Any) -> dict[str, jax.Array]:
+            result = self._predictor.apply(self._predictor.arrays, inputs)._asdict()
+            return {name: array for name, array in result.items() if array is not None and name != "own"}
+
+        (batch,) = jax.export.symbolic_shape("batch")
+        inputs = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((batch, *leaf["shape"]), leaf["dtype"]),
+            self._stored.spec.inputs,
+            is_leaf=lambda node: "dtype" in node,
+        )
+        return jax.export.export(jax.jit(call), platforms=("cpu", "cuda", "rocm", "tpu"))(inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (*storage.encode(self._stored), self.notes)
+
+    def __repr__(self) -> str:
+        spec, uncertainty = self._stored.spec, self._stored.spec.uncertainty
+        members = f", an ensemble of {len(spec.members)}" if spec.members else ""
+        lines = [f"Model: {spec.method} on {spec.dataset}{members}", f"Grades: {' < '.join(spec.classes)}"]
+        if len(spec.task_names) > 1:
+            lines.append(f"Tasks: {'; '.join(spec.task_names)}")
+        stages = [f"decision rule {uncertainty.rule.name}"]
+        if "calibration" in self._predictor.arrays["uncertainty"]:
+            stages.append("calibrated probabilities")
+        if uncertainty.coverage:
+            stages.append(f"{100 * uncertainty.coverage:g}% grade intervals")
+        origin = f", fitted on {uncertainty.fitted_on}" if uncertainty.fitted_on else ""
+        return "\n".join([*lines, f"Uncertainty: {', '.join(stages)}{origin}", *self.notes])
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self))
+
+    def _read(self, data: Any, options: Mapping[str, Any], labelled: bool) -> Dataset:
+        spec = self._stored.spec
+        entry = catalogue.DATASETS[spec.dataset]
+        arguments.refuse_unknown(options, arguments.field_names(*catalogue.READ_OPTIONS))
+        user = f"a model of `dataset={spec.dataset}`"
+        arguments.refuse_unused(options, arguments.field_names(entry.read_options), user)
+        if as_path(data) is None and not entry.in_memory:
+            raise InputError(f"For {user}, `data` must be a path.")
+        schema = Schema(spec.source, spec.classes, spec.task_names)
+        given = data if (path := as_path(data)) is None else path
+        return entry.load().read(given, schema, arguments.build(entry.read_options, options), labelled)
+
+
+def _unpickled(record: dict[str, Any], arrays: bytes, notes: tuple[str, ...]) -> Model:
+    """A pickle holds the stored format and this function's name, so it opens in later releases."""
+    return Model(storage.decode(record, arrays, "this pickle"), notes)

@@ -1,0 +1,97 @@
+"""What `fit` and `Model.evaluate` return."""
+
+import html
+import json
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ordinal_jax.files import write_bytes
+from ordinal_jax.method import Diagnostics
+from ordinal_jax.report.console import score_lines
+from ordinal_jax.report.findings import Findings
+from ordinal_jax.runs import outputs, results, run_folder
+
+if TYPE_CHECKING:
+    from ordinal_jax.runs.model import Model
+
+
+class Run:
+    """What one training or one evaluation found. `fit` and `Model.evaluate` make it.
+
+    Attributes:
+        workdir: the folder that holds all of this as files, or None.
+        metrics: the figures, as in `metrics.json`: `metrics["test"]["accuracy"]`.
+    """
+
+    def __init__(
+        self, title: str, findings: Findings | None, workdir: Path | None, model: Callable[[], "Model"]
+    ) -> None:
+        self._title, self._findings, self._model = title, findings, model
+        self.workdir = workdir
+        self.metrics: dict[str, Any] = (
+            findings.metrics if findings else json.loads((self._folder / results.METRICS).read_bytes())
+        )
+
+    @cached_property
+    def model(self) -> "Model":
+        """The model that was trained, or evaluated."""
+        return self._model()
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table that a workdir holds as CSV, by name: "split", "left_out", "coefficients" and so on."""
+        return dict(self._found.tables)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each test row. It is empty if none was scored."""
+        return self.tables.get("predictions", pd.DataFrame())
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each epoch. It is empty for a method without epochs."""
+        return self.tables.get("history", pd.DataFrame())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, what is doubtful, and what the fit chose."""
+        return self._found.notes
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Writes the report, as one HTML page that needs no network."""
+        path = Path(path).expanduser()
+        if self.workdir is None:
+            assert self._findings is not None
+            outputs.check_output(path, name="path")
+            results.write_report(path, self._findings)
+        elif path.resolve() != (report := self.workdir / run_folder.REPORT).resolve():
+            outputs.check_output(path, name="path")
+            write_bytes(path, report.read_bytes())
+
+    def __repr__(self) -> str:
+        where = [f"Report: {self.workdir / run_folder.REPORT}"] if self.workdir else []
+        return "\n".join([f"Run: {self._title}", *score_lines(self.metrics), *self.notes, *where])
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self))
+
+    @property
+    def _folder(self) -> Path:
+        assert self.workdir is not None
+        return self.workdir
+
+    @cached_property
+    def _found(self) -> Diagnostics:
+        return results.collect(self._findings) if self._findings else results.read_diagnostics(self._folder)
+
+
+def as_html(summary: str) -> str:
+    """For a notebook: the first line in bold, and the others as a list."""
+    title, *lines = map(html.escape, summary.splitlines())
+    items = "".join(f"<li>{line}</li>" for line in lines)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b><ul>{items}</ul></div>'

@@ -1,0 +1,149 @@
+"""All that decides a run's result, from presets and given values. This module does not import JAX."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ordinal_jax.cache import file_digests
+from ordinal_jax.options import (
+    DatasetOptions,
+    Entry,
+    MethodOptions,
+    Options,
+    SplitOptions,
+    UncertaintyOptions,
+    option,
+)
+from ordinal_jax.runs import arguments, catalogue
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {"holdout": False, "calibration": "none", "intervals": "none"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Options):
+    method: str | None = option(None, f"One of {', '.join(catalogue.METHODS)}.")
+    dataset: str | None = option(
+        None, f"One of {', '.join(catalogue.DATASETS)}. With your own `data` it may be left out."
+    )
+    preset: str = option(
+        "default",
+        "Our recipe, or the paper's. It can change the defaults below; a flag overrides it.",
+        choices=tuple(_PRESETS),
+    )
+
+
+GROUPS: dict[str, list[type[Options]]] = {
+    "Splitting": [SplitOptions],
+    "Uncertainty": [UncertaintyOptions],
+    **{
+        f"{kind} of {family}": [entry.options for entry in table.values()]
+        for family, tables in catalogue.FAMILIES.items()
+        for kind, table in zip(("Methods", "Datasets"), tables, strict=True)
+    },
+}
+NAMES = arguments.field_names(Choice, *itertools.chain(*GROUPS.values()))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`given` holds the values that the user named, as they came."""
+
+    method: str
+    dataset: str
+    preset: str
+    method_options: MethodOptions
+    dataset_options: DatasetOptions
+    split: SplitOptions
+    uncertainty: UncertaintyOptions
+    given: Mapping[str, Any] = dataclasses.field(compare=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """Every setting under its name, but for the data's path: a run knows its data by content."""
+        flat = {"method": self.method, "dataset": self.dataset, "preset": self.preset}
+        for options in self._groups:
+            flat |= dataclasses.asdict(options)
+        del flat["data"]
+        return json.loads(json.dumps(flat))
+
+    def files(self) -> dict[str, str]:
+        """A hash of the content of each file that a setting names."""
+        values = self.as_json()
+        named = {field.name: values[field.name] for field in self._fields if field.metadata["file"]}
+        paths = {name: Path(value).expanduser() for name, value in named.items() if value}
+        return {name: file_digests([path])[0] for name, path in paths.items() if path.is_file()}
+
+    def implied(self) -> dict[str, Any]:
+        """The settings that the first release lacked, with the values that say what it did."""
+        added = {
+            field.name: field.metadata["before"] for field in self._fields if field.metadata["since"] > 1
+        }
+        return json.loads(json.dumps(added))
+
+    def former(self) -> "Settings":
+        """What the same values meant in the first release."""
+        return resolve(self.given, former=True)
+
+    @property
+    def _groups(self) -> tuple[Options, ...]:
+        return self.method_options, self.dataset_options, self.split, self.uncertainty
+
+    @property
+    def _fields(self) -> list[dataclasses.Field]:
+        return [field for options in self._groups for field in dataclasses.fields(options)]
+
+
+def with_dataset(given: Mapping[str, Any], method: str | None) -> arguments.Arguments:
+    """Where there is data and no dataset, it is the user's own, of the kind that `method` learns from."""
+    if given.get("dataset") or "data" not in given:
+        return dict(given)
+    return {**given, "dataset": catalogue.usual_dataset(method)}
+
+
+def names_used(method: str | None, dataset: str | None) -> set[str]:
+    entries = catalogue.look_up(method, dataset)
+    own = (entry.options for entry in entries)
+    return arguments.field_names(Choice, SplitOptions, UncertaintyOptions, *own)
+
+
+def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
+    """With `former`, the defaults and the presets are those of the first release."""
+    arguments.refuse_unknown(given, NAMES)
+    choice = arguments.build(Choice, with_dataset(given, arguments.build(Choice, given).method))
+    method, dataset = catalogue.look_up(choice.method, choice.dataset)
+    assert choice.method and choice.dataset
+    assert issubclass(method.options, MethodOptions) and issubclass(dataset.options, DatasetOptions)
+    arguments.refuse_unused(
+        given,
+        names_used(choice.method, choice.dataset),
+        f"`method={choice.method}` with `dataset={choice.dataset}`",
+    )
+    presets = [
+        _PRESETS[choice.preset],
+        *(_preset(entry, choice.preset, former) for entry in (method, dataset)),
+    ]
+
+    def build(cls: type[arguments.SomeOptions]) -> arguments.SomeOptions:
+        defaults = {field.name: field.metadata["before"] for field in dataclasses.fields(cls) if former}
+        return arguments.build(cls, given, defaults, *presets)
+
+    return Settings(
+        choice.method,
+        choice.dataset,
+        choice.preset,
+        build(method.options),
+        build(dataset.options),
+        build(SplitOptions),
+        build(UncertaintyOptions),
+        given,
+    )
+
+
+def _preset(entry: Entry, name: str, former: bool) -> dict[str, Any]:
+    return {**entry.presets.get(name, {}), **(entry.former_presets.get(name, {}) if former else {})}

@@ -1,0 +1,116 @@
+"""Pools each setting's test predictions over its runs, and compares settings row by row."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.cache import digest
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.tables.writing import unescape
+from ordinal_jax.evaluation.comparison import bootstrap_means, percentile_interval, wilcoxon_p
+from ordinal_jax.runs.sweeps.outcomes import Finished, Outcome
+
+FIGURES = ("accuracy", "mae")
+MOST_PAIRED = 40
+"""With more settings than this, only the pairs that hold the first are listed."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Settings that were tested on the same rows, the best on validation rows first.
+
+    Attributes:
+        pooled: for each setting, a frame indexed by the dataset's rows, of means over the runs that tested
+            a row: `accuracy`, `mae`, `p_true`, `expected_class` and, for forests, `tree_variance`.
+    """
+
+    pooled: dict[Outcome, pd.DataFrame]
+
+    @property
+    def leader(self) -> Outcome:
+        return next(iter(self.pooled))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.pooled[self.leader].index.to_numpy()
+
+    @cached_property
+    def group_count(self) -> int:
+        return len(np.unique(self.leader.dataset.groups[self.rows]))
+
+    @cached_property
+    def _means(self) -> dict[tuple[Outcome, str], np.ndarray]:
+        """Each figure on the rows themselves, followed by its value in each resample."""
+        dataset, keys = self.leader.dataset, list(itertools.product(self.pooled, FIGURES))
+        values = np.column_stack([self.pooled[outcome][figure] for outcome, figure in keys])
+        weights = dataset.row_weights(self.rows)
+        resampled = bootstrap_means(values, dataset.groups[self.rows], weights)
+        return dict(zip(keys, np.vstack([np.average(values, 0, weights), resampled]).T, strict=True))
+
+    def estimate(self, figure: str, outcome: Outcome, against: Outcome | None = None) -> Estimate:
+        """A setting's figure, or that less another's, with its bootstrap interval."""
+        means = self._means[outcome, figure] - (self._means[against, figure] if against else 0)
+        return Estimate(float(means[0]), *percentile_interval(means[1:]))
+
+    def wilcoxon(self, one: Outcome, other: Outcome) -> float:
+        return wilcoxon_p(self.pooled[one]["p_true"].to_numpy(), self.pooled[other]["p_true"].to_numpy())
+
+
+def make_panels(outcomes: Sequence[Outcome]) -> list[Panel]:
+    """A setting with an unfinished run is in no panel."""
+    panels: dict[str, dict[Outcome, pd.DataFrame]] = {}
+    for outcome in outcomes:
+        if outcome.complete and len(outcome.values("test", "n")):
+            frames = [_by_row(run, outcome.dataset) for run in outcome.runs if "test" in run.metrics]
+            pooled = pd.concat(frames).groupby(level=0).mean()
+            rows = pooled.index.to_numpy()
+            panels.setdefault(digest(outcome.question, rows, outcome.dataset.groups[rows]), {})[outcome] = (
+                pooled
+            )
+    return [Panel(pooled) for pooled in panels.values()]
+
+
+def _by_row(run: Finished, dataset: Dataset) -> pd.DataFrame:
+    """Predictions are in the dataset's order, and so are matched by position."""
+    rows = np.flatnonzero(pd.read_csv(run.folder / "split.csv", usecols=["part"])["part"] == "test")
+    text = dict.fromkeys(("id", "group", "task", "label", "prediction", "lower", "upper", "warning"), str)
+    frame = pd.read_csv(run.folder / "predictions.csv", dtype=text, na_filter=False)
+    labels, predicted = (
+        dataset.labels[rows],
+        pd.Index(dataset.classes).get_indexer(unescape(frame["prediction"])),
+    )
+    probabilities = frame[[f"p_{name}" for name in dataset.classes]].to_numpy()
+    columns = {
+        "accuracy": predicted == labels,
+        "mae": np.abs(predicted - labels),
+        "p_true": probabilities[np.arange(len(rows)), labels],
+        "expected_class": probabilities @ np.arange(len(dataset.classes)),
+        **{name: frame[name].to_numpy() for name in ("expected_class", "tree_variance") if name in frame},
+    }
+    return pd.DataFrame(columns, index=rows, dtype=float)
+
+
+def pairs(panels: Sequence[Panel]) -> pd.DataFrame:
+    """`comparisons.csv`: each pair of settings, both ways round."""
+    rows = []
+    for panel in panels:
+        for pair in itertools.combinations(panel.pooled, 2):
+            if len(panel.pooled) > MOST_PAIRED and panel.leader not in pair:
+                break
+            p = panel.wilcoxon(*pair)
+            for one, other in (pair, pair[::-1]):
+                estimates = (end for figure in FIGURES for end in panel.estimate(figure, one, other))
+                rows.append([one.label, other.label, len(panel.rows), panel.group_count, *estimates, p])
+    figures = [f"{figure}_{end}" for figure in FIGURES for end in ("difference", "low", "high")]
+    return pd.DataFrame(rows, columns=["setting", "against", "n_rows", "n_groups", *figures, "wilcoxon_p"])

@@ -1,0 +1,156 @@
+"""A sweep's `report.html`, and its tables as files."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ordinal_jax.data.tables.writing import write_csv
+from ordinal_jax.evaluation.comparison import RESAMPLES
+from ordinal_jax.files import write_bytes
+from ordinal_jax.report import plots, table_files
+from ordinal_jax.report.names import END_GRADES, LEGEND, NAMES
+from ordinal_jax.report.page import Item, PageTable, Section, write_page
+from ordinal_jax.runs.run_folder import REPORT
+from ordinal_jax.runs.sweeps.comparisons import FIGURES, Panel
+from ordinal_jax.runs.sweeps.outcomes import Outcome, Sweep
+from ordinal_jax.runs.sweeps.report import sweep_plots, sweep_samples, sweep_tables
+
+_TABLE_FILE = re.compile(
+    r"(scores|classes|end_grades|tasks_accuracy|tasks_mae|intervals|wilcoxon|samples)(-\d+)?\.(csv|tex)"
+)
+
+
+def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> None:
+    scored = [outcome for outcome in sweep.outcomes if len(outcome.values(sweep.part, "n"))]
+    questions = [list(rivals) for _, rivals in itertools.groupby(scored, lambda outcome: outcome.question)]
+    sections = []
+    with plots.style():
+        for rivals in questions:
+            about = _in_common(rivals, scored) if len(questions) > 1 else ""
+            own = [panel for panel in panels if panel.leader in rivals]
+            sections += [Section(part.title + about, part.items) for part in _sections(sweep, rivals, own)]
+    sections = _write_tables(workdir / "tables", [*sections, _runs(sweep)])
+
+    runs = sweep.plan.runs
+    methods = list(dict.fromkeys(run.settings.method for run in runs))
+    named = ", ".join(methods) if len(methods) <= 5 else f"{len(methods)} methods"
+    title = f"{named} on {runs[0].settings.dataset}"
+    headline = {"runs finished": f"{len(runs) - len(sweep.unfinished)} of {len(runs)}"}
+    if len(questions) == 1 and (best := scored[0]).rank:
+        headline["first on validation"] = best.label
+        headline |= {f"its {sweep.part} {NAMES[f]}": f"{best.spread(sweep.part, f)[0]:.3f}" for f in FIGURES}
+    write_page(workdir / REPORT, title, headline, dict.fromkeys(_notes(sweep)), sections)
+
+
+def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Iterator[Section]:
+    part, options = sweep.part, sweep.plan.options
+    order = (
+        f"Settings are ranked by their {NAMES[options.rank_by]} on validation rows, never on test rows."
+        if rivals[0].rank
+        else "No setting has validation rows in all its runs, so none is ranked."
+    )
+    yield Section(
+        "Scores",
+        [
+            f"{order} {LEGEND}",
+            sweep_tables.scores(rivals, part, options.rank_by),
+            sweep_plots.scatter(rivals, part),
+        ],
+    )
+    first_method = sweep.plan.runs[0].settings.method
+    yield Section("Differences", [item for panel in panels for item in _differences(panel, first_method)])
+
+    classes: list[Item] = [sweep_tables.by_class(rivals, part, f"Each class, on the {part} rows.", "classes")]
+    if any(len(outcome.values(f"{part}_3_2", "n")) for outcome in rivals):
+        caption = f"Train(3)-Test(2). {END_GRADES}"
+        classes.append(sweep_tables.by_class(rivals, f"{part}_3_2", caption, "end_grades"))
+    elif len(rivals[0].values(part, "strict_accuracy")):
+        classes.insert(0, END_GRADES)
+    yield Section("Classes", classes)
+    if any(len(outcome.dataset.task_names) > 1 for outcome in rivals):
+        yield Section("Tasks", [sweep_tables.by_task(rivals, part, figure) for figure in FIGURES])
+    yield Section(
+        "The grid", [plot for flag in sweep.plan.varied if (plot := sweep_plots.along(rivals, part, flag))]
+    )
+    yield Section(
+        "Samples", [item for panel in panels for item in sweep_samples.side_by_side(panel, options.samples)]
+    )
+    if curves := sweep_plots.learning(rivals):
+        yield Section("Training", [curves])
+
+
+def _differences(panel: Panel, first_method: str) -> list[Item]:
+    items: list[Item] = [
+        f"The intervals come from {RESAMPLES:,} resamples of the {panel.group_count:,} groups (patients) "
+        f"behind {len(panel.rows):,} test rows, the same for every setting. They show the luck of the test "
+        "rows, not that of training, and are not widened for the number of comparisons. comparisons.csv has "
+        "the other pairs.",
+        sweep_tables.intervals(panel),
+    ]
+    if len(panel.pooled) > 1:
+        items.append(sweep_plots.differences(panel))
+    if len((tests := sweep_tables.wilcoxon(panel, first_method)).frame):
+        items.append(tests)
+    return items
+
+
+def _runs(sweep: Sweep) -> Section:
+    items: list[Item] = []
+    if failed := [(name, reason) for name, reason in sweep.unfinished.items() if reason is not None]:
+        items.append(PageTable(pd.DataFrame(failed, columns=["run", "reason"]), "Failed runs"))
+    return Section("Runs", [*items, sweep_tables.runs(sweep)])
+
+
+def _notes(sweep: Sweep) -> Iterator[str]:
+    if sweep.unfinished:
+        failed = sum(reason is not None for reason in sweep.unfinished.values())
+        yield (
+            f"Of {len(sweep.plan.runs)} runs, {failed} failed and {len(sweep.unfinished) - failed} have yet "
+            "to end. A setting that lacks a run is neither ranked nor compared."
+        )
+    if sweep.outcomes and sweep.part != "test":
+        yield "No test rows were scored, so nothing here is a fair estimate for new data."
+    for outcome in sweep.outcomes:
+        yield from outcome.dataset.notes
+        if outcome.settings.split.split == "random":
+            yield "A random split ignores the groups, so its figures may be too good."
+    for outcome in sweep.outcomes:
+        if short := next((run for run in outcome.runs if run.caveats), None):
+            count = sum(bool(run.caveats) for other in sweep.outcomes for run in other.runs)
+            why = " ".join(short.caveats)
+            yield f"Runs with too few calibration rows: {count}. In {short.run.name}: {why}"
+            break
+
+
+def _in_common(rivals: list[Outcome], everyone: list[Outcome]) -> str:
+    """The values of the grid that set these settings apart from the others."""
+    own, general = (set.intersection(*(set(o.variant.values) for o in some)) for some in (rivals, everyone))
+    return (
+        ", " + " ".join(f"{flag}={value}" for flag, value in sorted(own - general)) if own - general else ""
+    )
+
+
+def _write_tables(folder: Path, sections: list[Section]) -> list[Section]:
+    """Writes the named tables, numbered where names repeat, and removes those of an earlier report."""
+    counts: dict[str, int] = {}
+    written = set()
+
+    def write(item: Item) -> Item:
+        if not isinstance(item, PageTable) or not item.name:
+            return item
+        counts[item.name] = counts.get(item.name, 0) + 1
+        name = item.name if counts[item.name] == 1 else f"{item.name}-{counts[item.name]}"
+        write_csv(folder / f"{name}.csv", table_files.as_numbers(item))
+        write_bytes(folder / f"{name}.tex", table_files.as_latex(item).encode())
+        written.add(name)
+        return dataclasses.replace(item, name=name)
+
+    sections = [Section(section.title, list(map(write, section.items))) for section in sections]
+    for path in folder.glob("*"):
+        if _TABLE_FILE.fullmatch(path.name) and path.stem not in written:
+            path.unlink()
+    return sections

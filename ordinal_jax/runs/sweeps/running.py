@@ -1,0 +1,106 @@
+"""Does a sweep's runs one after another in this process, and then sums up all that are finished."""
+
+import dataclasses
+import itertools
+import traceback
+from pathlib import Path
+
+import jax
+
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.tables.writing import write_csv
+from ordinal_jax.errors import EXPECTED_FAILURES, InputError, TrainingError, disk_is_full, explain
+from ordinal_jax.options import DatasetOptions
+from ordinal_jax.progress import log
+from ordinal_jax.runs import pipeline, run_folder
+from ordinal_jax.runs.starting import load_dataset
+from ordinal_jax.runs.sweeps import comparisons, folder, summary
+from ordinal_jax.runs.sweeps.outcomes import Data, gather
+from ordinal_jax.runs.sweeps.plan import Plan, Run
+
+
+def run(plan: Plan, workdir: Path) -> None:
+    folder.refuse_foreign(workdir)
+    if folder.is_of_first_release(workdir):
+        plan = plan.former()
+    data = _load(plan)
+    plan = _fitted_to(plan, data)
+    for planned in plan.runs:
+        if run_folder.is_finished(workdir / planned.name):
+            data[planned.settings.dataset_options].require_same(workdir, planned)
+    folder.mark(workdir)
+
+    share = plan.runs[plan.options.share]
+    failures = _train(share, data, workdir)
+    with folder.summary_lock(workdir):
+        _sum_up(plan, data, workdir)
+    if failures:
+        mistake = len(failures) == len(share) and all(mistaken for _, mistaken in failures.values())
+        listed = "".join(f"\n  {name}: {message}" for name, (message, _) in failures.items())
+        raise (InputError if mistake else TrainingError)(
+            f"{len(failures)} of {len(share)} runs failed. The same command tries them again.{listed}"
+        )
+
+
+def _load(plan: Plan) -> dict[DatasetOptions, Data]:
+    """Each dataset once. There are several only if the grid varies a flag of the dataset."""
+    readings = {planned.settings.dataset_options: planned.settings for planned in plan.runs}
+    datasets = {options: load_dataset(settings) for options, settings in readings.items()}
+    return {options: Data(dataset, dataset.fingerprint()) for options, dataset in datasets.items()}
+
+
+def _fitted_to(plan: Plan, data: dict[DatasetOptions, Data]) -> Plan:
+    """Checks the flags that only the data can, and leaves data with its own split one fold."""
+    datasets = [loaded.dataset for loaded in data.values()]
+    if plan.options.samples and not isinstance(datasets[0].source, ImageSource):
+        raise InputError("`samples` has no effect on a table. Drop it.")
+    for name in plan.options.samples:
+        if not any(name in dataset.ids for dataset in datasets):
+            raise InputError(
+                f"`samples`: no row has the id {name!r}. The first is {str(datasets[0].ids[0])!r}."
+            )
+    if plan.folds_chosen or all(dataset.parts is None for dataset in datasets):
+        return plan
+    return dataclasses.replace(plan, runs=tuple(run for run in plan.runs if run.settings.split.fold == "0"))
+
+
+def _train(
+    runs: tuple[Run, ...], data: dict[DatasetOptions, Data], workdir: Path
+) -> dict[str, tuple[str, bool]]:
+    """For each run that fails: the reason, and whether that is a mistake of the user's."""
+    failures = {}
+    for _, repeats in itertools.groupby(enumerate(runs, 1), lambda item: item[1].variant):
+        for number, planned in repeats:
+            if run_folder.is_finished(workdir / planned.name):
+                log.info(f"[{number}/{len(runs)}] {planned.name} is already finished.")
+                continue
+            log.info(f"\n[{number}/{len(runs)}] {planned.name}")
+            folder.forget_failure(workdir, planned.name)
+            try:
+                pipeline.run(
+                    planned.settings, data[planned.settings.dataset_options].dataset, workdir / planned.name
+                )
+            except Exception as error:  # one setting may exhaust the memory, say, and the others still count
+                if disk_is_full(error):
+                    raise
+                expected = isinstance(error, EXPECTED_FAILURES)
+                message = explain(error) if expected else f"{type(error).__name__}: {error}"
+                folder.record_failure(
+                    workdir, planned.name, message, "" if expected else traceback.format_exc()
+                )
+                log.error(f"{planned.name} failed: {message}")
+                failures[planned.name] = message, isinstance(error, InputError)
+        jax.clear_caches()
+    return failures
+
+
+def _sum_up(plan: Plan, data: dict[DatasetOptions, Data], workdir: Path) -> None:
+    from ordinal_jax.runs.sweeps.report.sweep_report import write_sweep_report  # matplotlib is slow to import
+
+    sweep = gather(plan, data, workdir)
+    write_csv(workdir / "runs.csv", summary.runs(sweep))
+    write_csv(workdir / "summary.csv", summary.settings(sweep))
+    panels = comparisons.make_panels(sweep.outcomes)
+    write_csv(workdir / "comparisons.csv", comparisons.pairs(panels))
+    write_sweep_report(workdir, sweep, panels)
+    log.info(f"\n{summary.as_text(sweep)}\nReport: {workdir / run_folder.REPORT}")

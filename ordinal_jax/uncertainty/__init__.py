@@ -1,0 +1,1 @@
+"""What follows every method: calibration, the decision rule and grade intervals."""

@@ -1,0 +1,53 @@
+"""Rules that pick one grade from the probabilities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ordinal_jax.labels import exceedance, median_class
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """`name` is own, median, mode, extremes or recall.
+
+    extremes is the likelier of the two end grades. recall is the median, moved to the side of `grade` on
+    which `P(y ≥ grade)` falls against `cut_off`.
+    """
+
+    name: str
+    grade: int | None = None
+    cut_off: float | None = None
+
+
+def decide(rule: DecisionRule, probabilities: jax.Array, own: jax.Array) -> jax.Array:
+    match rule.name:
+        case "own":
+            return own
+        case "mode":
+            return probabilities.argmax(1)
+        case "median":
+            return median_class(probabilities)
+        case "extremes":
+            return likelier_extreme(probabilities)
+    assert rule.grade is not None and rule.cut_off is not None
+    grade, median = rule.grade, median_class(probabilities)
+    found = exceedance(probabilities)[:, grade - 1] >= rule.cut_off
+    return jnp.where(found, jnp.maximum(median, grade), jnp.minimum(median, grade - 1))
+
+
+def likelier_extreme(probabilities: Any) -> Any:
+    return (probabilities[:, -1] > probabilities[:, 0]) * (probabilities.shape[1] - 1)
+
+
+def fit_cut_off(
+    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, grade: int, recall: float
+) -> float:
+    """The highest cut-off on `P(y ≥ grade)` that finds `recall` of the rows at or above `grade`."""
+    positive = labels >= grade
+    scores = probabilities[positive, grade:].sum(1)
+    lowest_found = -np.quantile(-scores, recall, weights=weights[positive], method="inverted_cdf")
+    return float(lowest_found) * (1 - 1e-5)  # so that rounding cannot lose that very row

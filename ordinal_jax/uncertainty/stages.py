@@ -1,0 +1,50 @@
+"""Applies what follows every method: calibration, the decision rule, then the grade interval."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ordinal_jax.method import Outputs
+from ordinal_jax.uncertainty import calibration, conformal, decisions
+from ordinal_jax.uncertainty.decisions import DecisionRule
+
+
+@dataclass(frozen=True)
+class UncertaintySpec:
+    """The arrays beside it hold "calibration" and the grade intervals' "thresholds", if those were fitted.
+
+    Attributes:
+        coverage, intervals: the options that the grade intervals were fitted with.
+        caveats: why they are wider than the data would make them.
+        recall: the share that the rule's cut-off was fitted to find.
+        fitted_on: whose rows all this was fitted on, in words; None means a run's own held-out rows.
+    """
+
+    rule: DecisionRule
+    coverage: float | None = None
+    intervals: str | None = None
+    caveats: tuple[str, ...] = ()
+    recall: float | None = None
+    fitted_on: str | None = None
+
+
+class Answer(NamedTuple):
+    """`Outputs` once calibrated and decided. `own` is the method's prediction; the ends may be None."""
+
+    probabilities: Any
+    prediction: Any
+    lower: Any
+    upper: Any
+    own: Any
+    votes: Any
+
+
+def answer(spec: UncertaintySpec, arrays: dict[str, Any], outputs: Outputs) -> Answer:
+    """Pure; it applies as many of the three stages as have been fitted."""
+    probabilities = outputs.probabilities
+    if "calibration" in arrays:
+        probabilities = calibration.calibrate(arrays["calibration"], probabilities)
+    prediction = decisions.decide(spec.rule, probabilities, outputs.prediction)
+    lower = upper = None
+    if "thresholds" in arrays:
+        lower, upper = conformal.interval(arrays["thresholds"], probabilities, prediction)
+    return Answer(probabilities, prediction, lower, upper, outputs.prediction, outputs.votes)
