@@ -4,10 +4,11 @@ The data needs an agreement with ADNI, so this reader is tested on a made-up fil
 """
 
 import re
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mtor_jax.datasets.given import new_table
 from mtor_jax.datasets.options import AdniOptions
 from ordinal_jax.data.columns.building import build_dataset
 from ordinal_jax.data.columns.codebook import Codebook, data_path, survey_options
@@ -54,8 +55,8 @@ def load(options: AdniOptions) -> Dataset:
     return build_dataset(table, survey, codebook)
 
 
-def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
-    table = read_table(path, options)
+def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    table = new_table(data, options, schema.source)
     return read_new_rows(table, schema, labelled, _later_visits(table))
 
 

@@ -1,8 +1,9 @@
 """BRFSS: the class of body mass index from a telephone survey's answers, with age groups as tasks."""
 
 import re
-from pathlib import Path
+from typing import Any
 
+from mtor_jax.datasets.given import new_table
 from ordinal_jax.data.columns.building import build_dataset
 from ordinal_jax.data.columns.codebook import Codebook, data_path, survey_options
 from ordinal_jax.data.columns.new_rows import read_new_rows
@@ -58,18 +59,19 @@ def load(options: ColumnOptions) -> Dataset:
     named |= {name for name in (options.group, options.sample_weight, options.split_column) if name}
     stems = {LABEL, *_LEAKS, *_MISSING, *_NUMBERS, *map(_stem, named)}
     path = data_path(options, "a year's file from the CDC, such as LLCP2016.XPT, or a table with its columns")
-    table = _read(path, options, stems)
+    table = _with_cdc_names(read_table(path, options, lambda name: _stem(name) in stems))
     label = table.require(LABEL, "`dataset=brfss`")
     age = AGE if options.task else table.require(AGE, "`dataset=brfss`")
     survey = survey_options(options, label=label, classes=CLASSES, id=None, age=age, edges="25,35,50,80")
     return build_dataset(table, survey, _codebook(table, label))
 
 
-def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
+def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
     source = schema.source
     names = [*(column.name for column in source.columns), *(column.name for column in source.task)]
     stems = set(map(_stem, filter(None, (*names, LABEL, source.group, source.sample_weight))))
-    return read_new_rows(_read(path, options, stems), schema, labelled)
+    table = new_table(data, options, source, lambda name: _stem(name) in stems)
+    return read_new_rows(_with_cdc_names(table), schema, labelled)
 
 
 def _cdc_name(name: str) -> str:
@@ -77,8 +79,7 @@ def _cdc_name(name: str) -> str:
     return re.sub(r"^[Xx][_.]", "_", name)
 
 
-def _read(path: Path, options: TableFileOptions, stems: set[str]) -> Table:
-    table = read_table(path, options, lambda name: _stem(name) in stems)
+def _with_cdc_names(table: Table) -> Table:
     names = {name: _cdc_name(name) for name in table.frame if _cdc_name(name) not in table.frame}
     return table.with_frame(table.frame.rename(columns=names))
 

@@ -3,10 +3,12 @@
 import importlib.metadata
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mtor_jax.datasets.given import new_table
 from mtor_jax.datasets.nhanes_folder import read_folder
 from ordinal_jax.data.columns.building import build_dataset
 from ordinal_jax.data.columns.codebook import Codebook, survey_options
@@ -61,7 +63,8 @@ _PACKAGED_RULES: dict[str, Rule] = {
 
 def load(options: ColumnOptions) -> Dataset:
     packaged = Path(str(importlib.metadata.distribution("nhanes").locate_file(_PACKAGED_FILE)))
-    table = _read(Path(options.data).expanduser() if options.data else packaged, options, labelled=True)
+    path = Path(options.data).expanduser() if options.data else packaged
+    table = _staged(read_folder(path, options) if path.is_dir() else read_table(path, options), labelled=True)
     age = _PACKAGED_AGE if _PACKAGED_AGE in table.frame else "RIDAGEYR"
     if not options.task:
         table.require(age, "`dataset=nhanes` (it is in the DEMO file)")
@@ -71,12 +74,13 @@ def load(options: ColumnOptions) -> Dataset:
     return build_dataset(table, survey, _codebook(table, packaged=not options.data))
 
 
-def read(path: Path, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
-    return read_new_rows(_read(path, options, labelled), schema, labelled)
+def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    is_folder = isinstance(data, Path) and data.is_dir()
+    table = read_folder(data, options) if is_folder else new_table(data, options, schema.source)
+    return read_new_rows(_staged(table, labelled), schema, labelled)
 
 
-def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
-    table = read_folder(path, options) if path.is_dir() else read_table(path, options)
+def _staged(table: Table, labelled: bool) -> Table:
     if key := table.find("SEQN"):  # Copies made with pandas write it as 93703.0.
         table.frame[key] = table.frame[key].str.replace(r"[.,]0$", "", regex=True)
     if all(_matching(table, pattern) for pattern in _PRESSURES):
@@ -85,7 +89,7 @@ def _read(path: Path, options: TableFileOptions, labelled: bool) -> Table:
         )
     if labelled:
         raise InputError(
-            f"{path} has no blood pressure readings (BPXSY1 and BPXDI1, or BPXOSY1 and BPXODI1), which "
+            f"{table.path} has no blood pressure readings (BPXSY1 and BPXDI1, or BPXOSY1 and BPXODI1), which "
             "define the label. Add the BPX file, or use `dataset=table`."
         )
     return table

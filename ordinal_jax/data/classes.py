@@ -145,6 +145,6 @@ def _distinct(values: Iterable[str]) -> tuple[np.ndarray, list[str]]:
 
 
 def _first_line(values: Iterable[str], value: str) -> str:
-    if isinstance(values, pd.Series) and values.index.name == "line":
-        return f" (first on line {(values == value).idxmax()})"
+    if isinstance(values, pd.Series) and values.index.name in ("line", "row"):
+        return f" (first on {values.index.name} {(values == value).idxmax()})"
     return ""

@@ -23,28 +23,29 @@ from ordinal_jax.data.columns.tasks import describe_task_column, encode_tasks
 from ordinal_jax.data.columns.values import describe_values, encode_columns, infer_column
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.tables.numbers import is_missing
-from ordinal_jax.data.tables.table import Table
+from ordinal_jax.data.tables.table import INDEX, ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
 
 
 def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Dataset:
     roles = assign_roles(table, options, codebook)
     rules = parse_rules(table, options, {*roles.features, *roles.task_edges}, codebook.rules)
-    table = apply_rules(table, rules)
+    table = replace(apply_rules(table, rules), key=roles.single["id"])
     task_columns, concerns = _read_tasks(table, roles, codebook)
     label = roles.single["label"]
     assert label is not None
     source = TableSource(
         label=label,
-        id=roles.single["id"],
+        id=None if table.key in (INDEX, ROW_NUMBER) else table.key,
         group=roles.single["group"],
         sample_weight=roles.single["sample_weight"],
         label_bins=options.label_bins,
         task=tuple(task_columns),
         rules=dict(sorted(rules.items())),
+        header=tuple(name for name in table.frame if name not in (label, *table.index)),
     )
     table, ids, labels, classes, left_out = rows.usable_rows(
-        table, source, _classes(options), codebook.left_out
+        table, source, _classes(options, table.orders.get(label, ())), codebook.left_out
     )
     columns, feature_concerns = _read_features(table, roles, codebook)
     source = replace(source, columns=tuple(columns))
@@ -76,6 +77,7 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
         parts=encode_parts(table.frame[split], f"{table.path}: column {split!r}") if split else None,
         scores=table.numbers(source.label) if source.label_bins else None,
         score_cuts=source.label_bins,
+        own_ids=table.key not in (None, ROW_NUMBER),
         notes=notes,
         listings={"columns": _list_columns(table, source, roles, concerns, matrix), **left_out.listings},
     )
@@ -113,9 +115,9 @@ def _read_tasks(table: Table, roles: Roles, codebook: Codebook) -> tuple[list[Ta
     return columns, concerns
 
 
-def _classes(options: TableOptions) -> tuple[str, ...]:
+def _classes(options: TableOptions, order: tuple[str, ...]) -> tuple[str, ...]:
     if not options.label_bins:
-        return options.classes
+        return options.classes or order
     names = bin_names(parse_edges(options.label_bins, "label_bins"))
     if options.classes and len(options.classes) != len(names):
         raise InputError(

@@ -16,7 +16,7 @@ from ordinal_jax.data.columns.values import encode_columns
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.data.sources import Schema
 from ordinal_jax.data.tables.numbers import is_missing, parse_numbers
-from ordinal_jax.data.tables.table import Table
+from ordinal_jax.data.tables.table import ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
 
 _REMEDY = "The model reads numbers there. Correct it, or empty the cell."
@@ -34,6 +34,7 @@ def read_new_rows(
     source, classes = schema.source, schema.classes
     table = apply_rules(_with_model_names(table, source, labelled), source.rules)
     present = {role: name if (name := getattr(source, role)) in table.frame else None for role in _OPTIONAL}
+    present["id"] = rows.id_column(table, source)
     if labelled:
         table, ids, labels, _, left_out = rows.usable_rows(table, source, classes, reasons)
     else:
@@ -53,6 +54,7 @@ def read_new_rows(
         tasks=tasks,
         task_names=schema.task_names,
         weights=rows.read_weights(table, present["sample_weight"]) if labelled else None,
+        own_ids=present["id"] not in (None, ROW_NUMBER),
         remarks=remarks,
         notes=(*table.notes, *_absence_notes(source, present, labelled), *left_out.notes),
         listings=left_out.listings,
@@ -68,9 +70,11 @@ def _with_model_names(table: Table, source: TableSource, labelled: bool) -> Tabl
             table.require(absent[0], "the model")
         raise InputError(
             f"{table.path} lacks the columns {quoted(absent, 20)}, which the model needs. Add them, with "
-            "empty cells where a value is not known, or check `header_row`."
+            "empty cells where a value is not known"
+            + (", or check `header_row`." if table.frame.index.name == "line" else ".")
         )
     names = [*needed, *filter(None, (getattr(source, role) for role in ("label", *_OPTIONAL)))]
+    names += [table.key] if table.key else []
     found = {name: table.frame[column] for name in names if (column := table.find(name))}
     return table.with_frame(pd.DataFrame(found, copy=False))
 
@@ -78,7 +82,7 @@ def _with_model_names(table: Table, source: TableSource, labelled: bool) -> Tabl
 def _with_empty_rows(table: Table) -> Table:
     if not table.empty_lines:
         return table
-    lines = table.frame.index.union(pd.Index(table.empty_lines, name="line"))
+    lines = table.frame.index.union(pd.Index(table.empty_lines, name=table.frame.index.name))
     return table.with_frame(table.frame.reindex(lines, fill_value=""))
 
 
@@ -117,8 +121,9 @@ def _tasks(table: Table, schema: Schema[TableSource]) -> tuple[np.ndarray, np.nd
         own, names = encode_tasks(table.with_frame(table.frame[whole]), columns)
         for task, name in enumerate(names):
             if name not in known:
+                place = table.place(table.frame.index[whole][own == task][0])
                 raise InputError(
-                    f"{table.path}, line {table.frame.index[whole][own == task][0]}: {name!r} is an unknown "
+                    f"{table.path}, {place}: {name!r} is an unknown "
                     f"task; the model has {quoted(known)}. Remove such rows, or train with them."
                 )
         tasks[whole] = np.array([known.index(name) for name in names])[own]

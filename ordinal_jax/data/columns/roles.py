@@ -32,6 +32,8 @@ class Roles(NamedTuple):
 def assign_roles(table: Table, options: TableOptions, codebook: Codebook) -> Roles:
     given = {flag: getattr(options, flag) for flag in _SINGLE}
     single = {flag: table.require(name, f"`{flag}`") if name else None for flag, name in given.items()}
+    if not single["id"] and table.key not in (single["label"], single["split_column"]):
+        single["id"] = table.key
     chosen, dropped, categorical = (
         {table.require(name, f"`{flag}`") for name in getattr(options, flag)}
         for flag in ("features", "drop", "categorical")
@@ -50,11 +52,14 @@ def assign_roles(table: Table, options: TableOptions, codebook: Codebook) -> Rol
         parts = [flag.replace("_", " ") for flag, column in single.items() if column == name]
         taken = bool(parts) or task_edges.get(name) == []
         unused = "" if name in chosen else _why_unused(name, bool(chosen), dropped, codebook)
+        unused = unused or ("the index" if name in table.index else "")
         if name in chosen or not (taken or unused):
             features.append(name)
             parts.append("feature")
         described[name] = ", ".join(["task"] * (name in task_edges) + parts) or f"not used: {unused}"
-    return Roles(single, task_edges, features, categorical | set(codebook.categorical), described)
+    return Roles(
+        single, task_edges, features, categorical.union(codebook.categorical, table.categorical), described
+    )
 
 
 def _why_unused(name: str, others_chosen: bool, dropped: set[str], codebook: Codebook) -> str:

@@ -23,13 +23,19 @@ def _names(table: Table, column: str) -> np.ndarray:
     return table.frame[column].to_numpy(str)
 
 
+def id_column(table: Table, source: TableSource) -> str | None:
+    return next((name for name in (source.id, table.key) if name in table.frame), None)
+
+
 def read_ids(table: Table, column: str | None) -> np.ndarray:
     """The id column's text, with the line where a cell is empty; with no column, the rows counted from 1."""
     if column is None:
         return np.arange(1, len(table.frame) + 1).astype(f"U{len(str(len(table.frame)))}")
     ids = _names(table, column)
-    return (
-        np.where(ids == "", np.char.add("line ", table.frame.index.to_numpy(str)), ids) if "" in ids else ids
+    if "" not in ids:
+        return ids
+    return np.where(
+        ids == "", np.char.add(f"{table.frame.index.name} ", table.frame.index.to_numpy(str)), ids
     )
 
 
@@ -83,7 +89,7 @@ def usable_rows(
     `known` holds, for each row, a reason of the dataset's own to leave it out, or "".
     """
     labels, classes = read_labels(table, source, classes)
-    ids = read_ids(table, source.id if source.id in table.frame else None)
+    ids = read_ids(table, id_column(table, source))
     reasons = np.full(len(labels), "", object) if known is None else known.astype(object)
     reasons[(reasons == "") & (labels < 0)] = f"no value for {source.label}"
     for name in (*(column.name for column in source.task), source.sample_weight):
@@ -98,7 +104,7 @@ def usable_rows(
 def _account(table: Table, ids: np.ndarray, reasons: np.ndarray) -> LeftOut:
     listing = pd.DataFrame(
         {
-            "id": [*ids.tolist(), *(f"line {line}" for line in table.empty_lines)],
+            "id": [*ids.tolist(), *map(table.place, table.empty_lines)],
             "reason": [*reasons, *["empty row"] * len(table.empty_lines)],
         }
     )

@@ -1,6 +1,7 @@
 """What `missing`, `recode` and `censored` do to a column's cells, before anything else reads them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,11 @@ def apply_rules(table: Table, rules: Mapping[str, Rule]) -> Table:
     frame = table.frame.copy(deep=False)
     for name in rules.keys() & set(frame.columns):
         frame[name] = _apply(frame[name], rules[name], table.decimal)
-    return table.with_frame(frame)
+    orders = dict(table.orders)
+    for name in rules.keys() & orders.keys():
+        changed = _apply(pd.Series(orders[name]), rules[name], table.decimal)
+        orders[name] = tuple(changed[changed != ""].unique())
+    return replace(table, frame=frame, orders=orders)
 
 
 def _apply(cells: pd.Series, rule: Rule, decimal: str) -> pd.Series:

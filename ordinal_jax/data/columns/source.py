@@ -52,6 +52,7 @@ class TableSource(Source):
         label, id, group, sample_weight: the columns in these roles.
         seen: for each feature column that had a value in the training rows.
         task_rows: the training rows of each task.
+        header: the training table's columns in their order, but for the label and a DataFrame's index.
     """
 
     label: str
@@ -64,6 +65,7 @@ class TableSource(Source):
     columns: tuple[Column, ...] = ()
     seen: dict[str, Seen] = field(default_factory=dict)
     task_rows: tuple[int, ...] = ()
+    header: tuple[str, ...] = ()
 
     def trained_on(self, dataset: Dataset, rows: np.ndarray) -> Self:
         inputs = dataset.take(rows)

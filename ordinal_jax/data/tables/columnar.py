@@ -37,7 +37,7 @@ def read_parquet(path: Path, options: TableFileOptions, wanted: Callable[[str], 
     columns = []
     for name, column in zip(content.column_names, content.columns, strict=True):
         try:
-            columns.append(_text(column, options))
+            columns.append(as_text(column, options))
         except pa.ArrowException as error:
             raise InputError(
                 f"{path}, column {name!r}: {column.type} is neither numbers nor text. Remove the column."
@@ -57,7 +57,7 @@ def read_transport(path: Path, options: TableFileOptions, wanted: Callable[[str]
             for _ in range(0, reader.nobs, step):
                 block = reader.read(step)
                 for name, piece in pieces.items():
-                    piece.append(_text(pa.array(block[name].replace(TRANSPORT_ZERO, 0.0)), options))
+                    piece.append(as_text(pa.array(block[name].replace(TRANSPORT_ZERO, 0.0)), options))
     except InputError:
         raise
     except (UnicodeError, LookupError) as error:
@@ -72,7 +72,7 @@ def read_transport(path: Path, options: TableFileOptions, wanted: Callable[[str]
     return Grid(list(pieces), columns, np.arange(1, reader.nobs + 1))
 
 
-def _text(column: pa.Array | pa.ChunkedArray, options: TableFileOptions) -> pa.Array | pa.ChunkedArray:
+def as_text(column: pa.Array | pa.ChunkedArray, options: TableFileOptions) -> pa.Array | pa.ChunkedArray:
     text = column.cast(pa.large_string())
     if pa.types.is_floating(column.type):
         # Ids and codes are often stored as floats, and 2017000001000 must not become 2.017000001e+12.

@@ -19,12 +19,17 @@ _BLOCK_CELLS = 2**19
 
 
 class Grid(NamedTuple):
-    """A file's content, whatever its format: a name and text for each column, and a line for each row."""
+    """A file's content, whatever its format: a name and text for each column, and a line for each row.
+
+    `unit` is what messages call a line, and `index` lists the columns that were a DataFrame's index.
+    """
 
     names: list[str]
     columns: list[pa.ChunkedArray]
     lines: np.ndarray
     notes: tuple[str, ...] = ()
+    unit: str = "line"
+    index: tuple[str, ...] = ()
 
 
 def gather(path: Path, rows: Iterator[Row], header_row: int | None, *, ragged: bool = False) -> Grid:

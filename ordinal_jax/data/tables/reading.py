@@ -19,7 +19,7 @@ from ordinal_jax.data.tables.table import Table
 from ordinal_jax.data.tables.writing import unescape
 from ordinal_jax.errors import InputError
 
-_DEFAULTS = TableFileOptions()
+DEFAULTS = TableFileOptions()
 _ENDINGS = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq", ".xpt")
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".json", ".zip")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -31,7 +31,7 @@ def is_table(path: Path) -> bool:
 
 
 def read_table(
-    path: Path, options: TableFileOptions = _DEFAULTS, wanted: Callable[[str], bool] = lambda name: True
+    path: Path, options: TableFileOptions = DEFAULTS, wanted: Callable[[str], bool] = lambda name: True
 ) -> Table:
     """Reads the format that the file's ending names; any ending that names none is delimited text.
 
@@ -44,6 +44,11 @@ def read_table(
         grid, separator = _read_grid(path, options, wanted)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    return as_table(path, grid, options, separator)
+
+
+def as_table(path: Path, grid: Grid, options: TableFileOptions, separator: str | None = None) -> Table:
+    """`separator` is None unless the cells come from a text file."""
     frame = _frame(path, grid, escaped=separator is not None)
     empty = np.ones(len(frame), bool)
     for name in frame:
@@ -57,7 +62,7 @@ def read_table(
     notes = grid.notes
     if _SUMMARY.fullmatch(word := next(filter(None, filled.iloc[-1]))):
         notes += (f"The last row of {path.name} begins with {word!r}. If it sums up the others, remove it.",)
-    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), notes)
+    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), notes, grid.index)
 
 
 def _read_grid(
@@ -93,7 +98,7 @@ def _frame(path: Path, grid: Grid, escaped: bool) -> pd.DataFrame:
         if name or (cells != "").any():
             columns[name or f"(column {place})"] = unescape(cells) if escaped else cells
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(grid.lines)), copy=False)
-    return frame.set_axis(pd.Index(grid.lines, name="line"))
+    return frame.set_axis(pd.Index(grid.lines, name=grid.unit))
 
 
 def _decimal_mark(frame: pd.DataFrame, options: TableFileOptions, separator: str | None) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """A table of text cells that knows where each came from."""
 
 import difflib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,10 @@ import pandas as pd
 
 from ordinal_jax.data.tables.numbers import is_ambiguous, is_missing, parse_numbers
 from ordinal_jax.errors import InputError
+
+# The columns that hold a DataFrame's index where it has no name: one of whole numbers, and any other.
+ROW_NUMBER = "(row number)"
+INDEX = "(index)"
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,15 @@ class Table:
     Attributes:
         path: the file, for messages.
         frame: text cells without surrounding spaces, "" where empty, indexed by the file's line numbers
-            (a sheet's row numbers; in Parquet and XPT files, records from 1).
+            (a sheet's row numbers; in Parquet and XPT files, records from 1; in a DataFrame, rows from 0).
         decimal: the decimal mark.
         doubtful_marks: the marks that may as well part thousands here, so that 1,234 cannot be read.
         empty_lines: the rows that have cells, all of them empty. They are not in `frame`.
         notes: sentences about what was passed over.
+        index: the columns that were a DataFrame's index, and so are no features unless they are named.
+        key: the column that names the rows, unless the user names another.
+        orders: for the columns whose type puts their values in order, those values.
+        categorical: the columns whose type says that their numbers are categories.
     """
 
     path: Path
@@ -31,6 +40,14 @@ class Table:
     doubtful_marks: str = ","
     empty_lines: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()
+    key: str | None = None
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    categorical: tuple[str, ...] = ()
+
+    def place(self, line: int) -> str:
+        """Such as "line 7"."""
+        return f"{self.frame.index.name} {line}"
 
     def find(self, name: str) -> str | None:
         """The column of this name or, failing that, the only one that differs from it in case."""
@@ -46,10 +63,11 @@ class Table:
         names = list(self.frame.columns)
         close = difflib.get_close_matches(name, names, n=1, cutoff=0.7)
         shown = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
+        hint = " If those are no column names, give their line with `header_row`."
         raise InputError(
             f"{self.path} has no column {name!r}, which {wanted_by} needs. "
             + (f"Did you mean {close[0]!r}?" if close else f"Its columns are: {shown}.")
-            + ("" if close else " If those are no column names, give their line with `header_row`.")
+            + (hint if not close and self.frame.index.name == "line" else "")
         )
 
     def numbers(self, column: str, remedy: str = "Correct it, or empty the cell.") -> np.ndarray:
@@ -75,7 +93,7 @@ class Table:
         first, count = int(wrong.argmax()), int(wrong.sum())
         more = f" (the first of {count:,} such cells)" if count > 1 else ""
         value = self.frame[column].iloc[first][:80]
-        place = f"{self.frame.index.name} {self.frame.index[first]}"
+        place = self.place(self.frame.index[first])
         return InputError(f"{self.path}, {place}, column {column!r}: {value!r}{more} {cause}")
 
     def with_frame(self, frame: pd.DataFrame) -> "Table":

@@ -1,0 +1,96 @@
+"""Makes a table of a DataFrame, whose cells are then read as those of a file are."""
+
+import datetime
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ordinal_jax.data.tables.columnar import as_text
+from ordinal_jax.data.tables.grid import Grid
+from ordinal_jax.data.tables.limits import check_shape
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.data.tables.reading import DEFAULTS, as_table
+from ordinal_jax.data.tables.table import INDEX, ROW_NUMBER, Table
+from ordinal_jax.errors import InputError
+
+# Messages name this where they would name a file. Its parent is the working folder.
+IN_MEMORY = Path("`data`")
+
+
+def frame_table(frame: pd.DataFrame, options: TableFileOptions = DEFAULTS) -> Table:
+    """The frame's index becomes the table's `key`, unless it only counts the rows from 0.
+
+    >>> frame_table(pd.DataFrame({7: [1.0, None], "ill": [True, False]})).frame.to_numpy().tolist()
+    [['1', 'True'], ['', 'False']]
+    """
+    if frame.empty:
+        raise InputError(f"{IN_MEMORY} has no {'columns' if len(frame) else 'rows'}.")
+    check_shape(IN_MEMORY, *frame.shape)
+    own = [(_name(name), values) for name, values in frame.items()]
+    index, key = _index_columns(frame.index, {name for name, _ in own})
+    columns = [*index.items(), *own]
+    texts = [_cells(name, values, options) for name, values in columns]
+    grid = Grid([name for name, _ in columns], texts, np.arange(len(frame)), unit="row", index=tuple(index))
+    categories = {name: values.dtype for name, values in columns if values.dtype == "category"}
+    orders = {
+        name: tuple(cell.strip() for cell in _cells(name, kind.categories, options).to_pylist())
+        for name, kind in categories.items()
+        if kind.ordered
+    }
+    orders |= {name: ("False", "True") for name, values in columns if values.dtype.kind == "b"}
+    coded = [
+        name for name, kind in categories.items() if kind.categories.astype(str).str.match(r"\W*\d").any()
+    ]
+    return replace(as_table(IN_MEMORY, grid, options), key=key, orders=orders, categorical=tuple(coded))
+
+
+def _name(name: Any) -> str:
+    parts = name if isinstance(name, tuple) else (name,)
+    return " ".join(" ".join(map(str, parts)).split())
+
+
+def _index_columns(index: pd.Index, taken: set[str]) -> tuple[dict[str, pd.Index], str | None]:
+    """The columns that the index adds, and the one that names the rows."""
+    if index.nlevels > 1:
+        levels = {_name(name): index.get_level_values(name) for name in index.names if name is not None}
+        joined = pd.Index(["/".join(map(_text, parts)) for parts in index])
+        return {INDEX: joined} | {name: level for name, level in levels.items() if name not in taken}, INDEX
+    if index.name is not None:
+        name = _name(index.name)
+        return ({} if name in taken else {name: index}), name
+    if index.inferred_type != "integer":
+        return {INDEX: index}, INDEX
+    # Numbers that repeat come from joining frames, and would tie strangers together.
+    if index.has_duplicates or index.equals(pd.RangeIndex(len(index))):
+        return {}, None
+    return {ROW_NUMBER: index}, ROW_NUMBER
+
+
+def _cells(name: str, values: pd.Series | pd.Index, options: TableFileOptions) -> pa.Array:
+    try:
+        codes, found = pd.factorize(values)
+        distinct = pd.Index(found)
+        if isinstance(distinct, pd.CategoricalIndex):
+            distinct = distinct.categories[distinct.codes]
+        if distinct.dtype.kind in "iuf" or isinstance(distinct.dtype, pd.StringDtype):
+            texts = as_text(pa.array(distinct.to_numpy()), options)
+        else:
+            texts = pa.array([_text(value, options) for value in distinct], pa.large_string())
+    except (TypeError, NotImplementedError, UnicodeError) as error:
+        raise InputError(
+            f"{IN_MEMORY}, column {name!r}: its values are neither numbers nor text. Remove the column."
+        ) from error
+    return texts.take(pa.array(codes, mask=codes < 0)).fill_null("")
+
+
+def _text(value: Any, options: TableFileOptions = DEFAULTS) -> str:
+    if isinstance(value, float | np.floating | Decimal):
+        return str(value).removesuffix(".0").replace(".", "," if options.decimal == "comma" else ".")
+    if isinstance(value, bytes):
+        return value.decode(options.encoding)
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.datetime) else str(value)
