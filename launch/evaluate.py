@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from launch import runtime
 from launch.command import Command, required
-from ordinal_jax.options import Options, option
+from ordinal_jax.options import Options, SubgroupOptions, option
 from ordinal_jax.runs import catalogue
 from ordinal_jax.runs.arguments import Arguments
 
@@ -28,7 +28,11 @@ def _evaluate(given: Arguments) -> None:
     load(model).evaluate(data, workdir, progress=True, **given)
 
 
-main = Command(__doc__, {"Files": [EvaluateOptions], "Reading the data": catalogue.READ_OPTIONS}, _evaluate)
+main = Command(
+    __doc__,
+    {"Files": [EvaluateOptions], "The report": [SubgroupOptions], "Reading the data": catalogue.READ_OPTIONS},
+    _evaluate,
+)
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

@@ -13,7 +13,7 @@ from launch.command import Command, required
 from morf_jax.datasets.options import CropOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import Options, option
-from ordinal_jax.runs.arguments import Arguments, build
+from ordinal_jax.runs.arguments import Arguments, build, refuse_unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,7 @@ class PrepareOptions(Options):
 
 def _prepare(given: Arguments) -> None:
     output = required("output", build(PrepareOptions, given).output)
+    refuse_unused(given, set(given) - {"by"}, "a crops file")
     options = build(CropOptions, given)
     if output.suffix != ".npz":
         raise InputError(f"--output={output} must end in .npz.")

@@ -104,7 +104,17 @@ class Entry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DatasetOptions(Options):
+class SubgroupOptions(Options):
+    by: tuple[str, ...] = option(
+        (),
+        "Columns of the table or manifest whose subgroups get scores of their own. Measurements are cut at "
+        "their quartiles; COLUMN:each keeps each value apart. It changes no model.",
+        since=2,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetOptions(SubgroupOptions):
     data: str | None = option(None, "The file or folder that holds the data.")
 
 

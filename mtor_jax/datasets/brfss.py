@@ -55,7 +55,7 @@ _MISSING = {
 
 def load(options: ColumnOptions) -> Dataset:
     flags = (*options.task, *options.features, *options.drop, *options.categorical, *options.censored)
-    named = {text.partition(":")[0] for text in (*flags, *options.missing, *options.recode)}
+    named = {text.partition(":")[0] for text in (*flags, *options.missing, *options.recode, *options.by)}
     named |= {name for name in (options.group, options.sample_weight, options.split_column) if name}
     stems = {LABEL, *_LEAKS, *_MISSING, *_NUMBERS, *map(_stem, named)}
     path = data_path(options, "a year's file from the CDC, such as LLCP2016.XPT, or a table with its columns")
@@ -69,7 +69,7 @@ def load(options: ColumnOptions) -> Dataset:
 def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
     source = schema.source
     names = [*(column.name for column in source.columns), *(column.name for column in source.task)]
-    stems = set(map(_stem, filter(None, (*names, LABEL, source.group, source.sample_weight))))
+    stems = set(map(_stem, filter(None, (*names, *schema.by, LABEL, source.group, source.sample_weight))))
     table = new_table(data, options, source, lambda name: _stem(name) in stems)
     return read_new_rows(_with_cdc_names(table), schema, labelled)
 

@@ -13,6 +13,8 @@ from ordinal_jax.data.sources import SomeSource, Source
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ordinal_jax.data.tables.table import Table
+
 UNLABELLED = -1
 
 
@@ -40,6 +42,9 @@ class Dataset:
             their remarks give the cause, and they get no grade.
         notes: sentences that the command prints and the report repeats.
         listings: tables that the run writes as `<name>.csv` and the report shows, such as `left_out`.
+        table: these rows, in this order, of the table or manifest that was read, with every column that
+            `by` may name. A run takes its `subgroups` from there, and then lets it go.
+        subgroups: for each column of `by`, each row's subgroup.
     """
 
     ids: np.ndarray
@@ -60,6 +65,8 @@ class Dataset:
     unreadable: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     listings: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    table: "Table | None" = None
+    subgroups: Mapping[str, "pd.Categorical"] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -38,8 +38,9 @@ SomeSource = TypeVar("SomeSource", bound=Source, covariant=True)
 
 @dataclass(frozen=True)
 class Schema(Generic[SomeSource]):
-    """All that a reader of new input knows of a model."""
+    """All that a reader of new input knows of a model, and the further columns that it must keep, `by`."""
 
     source: SomeSource
     classes: tuple[str, ...]
     task_names: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()

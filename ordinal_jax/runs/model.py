@@ -1,7 +1,7 @@
 """A trained model, and all that can be done with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ import pandas as pd
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.subgroups import column_names, with_subgroups
 from ordinal_jax.errors import InputError
-from ordinal_jax.options import UncertaintyOptions
+from ordinal_jax.options import SubgroupOptions, UncertaintyOptions
 from ordinal_jax.progress import log, showing_progress
 from ordinal_jax.runs import arguments, catalogue, external, fitting, recalibration, run_folder, storage
 from ordinal_jax.runs.run import Run, as_html
@@ -73,13 +74,15 @@ class Model:
         data: Any,
         workdir: str | os.PathLike[str] | None = None,
         *,
+        by: str | Sequence[str] = (),
         progress: bool = False,
         **options: Any,
     ) -> Run:
-        """Scores the model on labelled data, all of which is test rows."""
+        """Scores the model on labelled data, all of which is test rows, and in each subgroup of `by`."""
+        by = arguments.build(SubgroupOptions, {"by": by}).by
         folder = Path(workdir).expanduser() if workdir else None
         with showing_progress(progress):
-            dataset = self._read(data, options, labelled=True)
+            dataset = self._read(data, options, labelled=True, by=by)
             findings = external.evaluate(self._stored, self._predictor, dataset, as_path(data), folder)
         return Run(findings.title, findings, folder, lambda: self)
 
@@ -147,7 +150,7 @@ class Model:
     def _repr_html_(self) -> str:
         return as_html(repr(self))
 
-    def _read(self, data: Any, options: Mapping[str, Any], labelled: bool) -> Dataset:
+    def _read(self, data: Any, options: Mapping[str, Any], labelled: bool, by: Sequence[str] = ()) -> Dataset:
         spec = self._stored.spec
         entry = catalogue.DATASETS[spec.dataset]
         arguments.refuse_unknown(options, arguments.field_names(*catalogue.READ_OPTIONS))
@@ -155,9 +158,10 @@ class Model:
         arguments.refuse_unused(options, arguments.field_names(entry.read_options), user)
         if as_path(data) is None and not entry.in_memory:
             raise InputError(f"For {user}, `data` must be a path.")
-        schema = Schema(spec.source, spec.classes, spec.task_names)
+        schema = Schema(spec.source, spec.classes, spec.task_names, column_names(by))
         given = data if (path := as_path(data)) is None else path
-        return entry.load().read(given, schema, arguments.build(entry.read_options, options), labelled)
+        dataset = entry.load().read(given, schema, arguments.build(entry.read_options, options), labelled)
+        return with_subgroups(dataset, by)
 
 
 def _unpickled(record: dict[str, Any], arrays: bytes, notes: tuple[str, ...]) -> Model:

@@ -65,11 +65,14 @@ class Settings:
     given: Mapping[str, Any] = dataclasses.field(compare=False)
 
     def as_json(self) -> dict[str, Any]:
-        """Every setting under its name, but for the data's path: a run knows its data by content."""
+        """Every setting under its name, but for `by`, which changes no model, and the data's path.
+
+        A run knows its data by content.
+        """
         flat = {"method": self.method, "dataset": self.dataset, "preset": self.preset}
         for options in self._groups:
             flat |= dataclasses.asdict(options)
-        del flat["data"]
+        del flat["data"], flat["by"]
         return json.loads(json.dumps(flat))
 
     def files(self) -> dict[str, str]:

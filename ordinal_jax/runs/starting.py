@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.subgroups import with_subgroups
 from ordinal_jax.errors import InputError
 from ordinal_jax.runs import catalogue, run_folder
 from ordinal_jax.runs.run_folder import Identity
@@ -45,6 +46,7 @@ def load_dataset(settings: Settings, data: Any = None) -> Dataset:
         dataset = entry.load().load(settings.dataset_options, data)
     else:
         raise InputError(f"`dataset={settings.dataset}` reads files, so `data` must be a path.")
+    dataset = with_subgroups(dataset, settings.dataset_options.by)
     _require_agreement(dataset.fingerprint(), "data")
     return dataset
 

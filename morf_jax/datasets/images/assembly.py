@@ -12,6 +12,7 @@ from morf_jax.datasets.images.stack import Stack, Stored
 from morf_jax.datasets.listing import with_left_out
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
 
@@ -25,6 +26,7 @@ class Catalogue:
     labels: np.ndarray
     classes: tuple[str, ...]
     parts: np.ndarray | None = None
+    table: Table | None = None
     notes: tuple[str, ...] = ()
     left_out: list[tuple[str, str]] = field(default_factory=list)
 
@@ -74,6 +76,7 @@ def assemble(catalogue: Catalogue, stack: Stack, source: PictureSource, labelled
         source=source,
         digest=digest([stored.digest for stored in pictures]),
         parts=None if catalogue.parts is None else catalogue.parts[kept],
+        table=catalogue.table and catalogue.table.with_frame(catalogue.table.frame.iloc[kept]),
         remarks=np.array([_remark(stored, source) for stored in pictures]),
         notes=catalogue.notes + _dark_notes(pictures, source),
     )

@@ -116,6 +116,7 @@ def _listed(table: Table, labels: np.ndarray, classes: tuple[str, ...], group: s
         groups=groups,
         labels=labels,
         classes=classes,
+        table=table,
         notes=table.notes + notes,
         left_out=passed_over(table),
     )

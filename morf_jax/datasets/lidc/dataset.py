@@ -100,7 +100,7 @@ def _listed_nodules(table: Table, source: NoduleSource, options: CentreOptions, 
 
     labels = listed_labels(table, CLASSES, labelled)
     dataset = _dataset(centre_crops(table, source.crop, options), replace(source, kind="cube"), labels)
-    return replace(dataset, notes=table.notes + dataset.notes)
+    return replace(dataset, notes=table.notes + dataset.notes, table=table)
 
 
 def _open(path: Path, crop: str) -> Crops:

@@ -80,6 +80,7 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
         own_ids=table.key not in (None, ROW_NUMBER),
         notes=notes,
         listings={"columns": _list_columns(table, source, roles, concerns, matrix), **left_out.listings},
+        table=table,
     )
 
 

@@ -32,7 +32,7 @@ def read_new_rows(
 ) -> Dataset:
     """If `labelled`, the rows that can be scored, less those with one of `reasons`; else every row."""
     source, classes = schema.source, schema.classes
-    table = apply_rules(_with_model_names(table, source, labelled), source.rules)
+    table = apply_rules(_with_model_names(table, source, labelled, schema.by), source.rules)
     present = {role: name if (name := getattr(source, role)) in table.frame else None for role in _OPTIONAL}
     present["id"] = rows.id_column(table, source)
     if labelled:
@@ -58,11 +58,12 @@ def read_new_rows(
         remarks=remarks,
         notes=(*table.notes, *_absence_notes(source, present, labelled), *left_out.notes),
         listings=left_out.listings,
+        table=table,
     )
 
 
-def _with_model_names(table: Table, source: TableSource, labelled: bool) -> Table:
-    """The columns that the model knows, under its names for them."""
+def _with_model_names(table: Table, source: TableSource, labelled: bool, by: tuple[str, ...]) -> Table:
+    """The columns that the model knows, under its names for them, and those of `by`."""
     needed = [column.name for column in source.columns] + [column.name for column in source.task]
     needed += [source.label] * labelled
     if absent := [name for name in dict.fromkeys(needed) if table.find(name) is None]:
@@ -75,6 +76,7 @@ def _with_model_names(table: Table, source: TableSource, labelled: bool) -> Tabl
         )
     names = [*needed, *filter(None, (getattr(source, role) for role in ("label", *_OPTIONAL)))]
     names += [table.key] if table.key else []
+    names += [table.require(name, "`by`") for name in by]
     found = {name: table.frame[column] for name in names if (column := table.find(name))}
     return table.with_frame(pd.DataFrame(found, copy=False))
 

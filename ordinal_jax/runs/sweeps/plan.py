@@ -21,7 +21,12 @@ POOLED = ("seed", "split_seed")
 
 Grid = dict[str, list[str]]
 
-_NOT_IN_A_GRID = {"method": "Use `methods`.", "fold": "Use `folds`.", "dataset": "Run a sweep for each."}
+_NOT_IN_A_GRID = {
+    "method": "Use `methods`.",
+    "fold": "Use `folds`.",
+    "dataset": "Run a sweep for each.",
+    "by": "Give `by` once.",
+}
 _NAME_LENGTH = 120
 
 
