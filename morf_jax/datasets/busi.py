@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.images.finding import class_folders
@@ -28,11 +29,13 @@ def load(options: BusiOptions) -> Dataset:
         raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give `data` the unpacked {_FOLDER}.")
     catalogue, paths = class_folders(folder, CLASSES, _is_sample)
     note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
-    dataset = images.load_files(replace(catalogue, notes=(note,)), paths, options)
+    dataset = images.load_images(replace(catalogue, notes=(note,)), paths, options)
     return _with_mask_count(dataset, folder)
 
 
-def read(path: Path, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    if not isinstance(path, Path):
+        return images.read(path, schema, options, labelled)
     dataset = images.read(root(path), schema, options, labelled, _is_sample)
     return _with_mask_count(dataset, root(path)) if path.is_dir() else dataset
 

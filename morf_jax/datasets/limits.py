@@ -7,6 +7,7 @@ from ordinal_jax.errors import InputError
 MAX_FILE_BYTES = 2**31
 MAX_XML_BYTES = 2**25
 MAX_CROPS_BYTES = 2**32
+MAX_NPZ_BYTES = 2**34
 MAX_PIXELS = 80_000_000
 MAX_VOXELS = 2**30
 

@@ -126,9 +126,17 @@ _BUSI_PRESETS: dict[str, dict] = {
 
 DATASETS = {
     "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
-    "busi": Entry("morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=TableFileOptions),
-    "images": Entry(
-        "morf_jax.datasets.images.dataset", ImagesOptions, read_options=TableFileOptions, usual=True
+    "busi": Entry(
+        "morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=TableFileOptions, in_memory=True
     ),
-    "tfds": Entry("morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions),
+    "images": Entry(
+        "morf_jax.datasets.images.dataset",
+        ImagesOptions,
+        read_options=TableFileOptions,
+        usual=True,
+        in_memory=True,
+    ),
+    "tfds": Entry(
+        "morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions, in_memory=True
+    ),
 }

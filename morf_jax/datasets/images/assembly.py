@@ -35,7 +35,7 @@ def new_source(stack: Stack, channels: int | None, classes: Sequence[str]) -> Pi
     """The narrowest layout that holds every picture. White is that of the bits in use: 4095 for 12."""
     depths = {stored.dtype for stored in stack.pictures if not stored.fault}
     white = WHITE if "uint16" in depths else 255
-    if depths == {"uint16"} and not stack.recipe.window:
+    if depths == {"uint16"} and not stack.recipe.window and stack.recipe.float_white in (None, WHITE):
         white = 2 ** max(stored.brightest | 255 for stored in stack.pictures).bit_length() - 1
     channels = channels or max(stored.channels for stored in stack.pictures)
     return PictureSource(

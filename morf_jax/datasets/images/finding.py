@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from morf_jax.datasets.images.assembly import Catalogue
-from morf_jax.datasets.images.formats import FORMATS, is_image
+from morf_jax.datasets.images.formats import FORMATS, Input, is_image
 from morf_jax.datasets.listing import column_or, known_labels, listed_labels, listed_paths, passed_over
 from morf_jax.datasets.options import ImagesOptions
 from morf_jax.datasets.walk import files_below
@@ -17,7 +17,7 @@ from ordinal_jax.data.dataset import UNLABELLED
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
-Found = tuple[Catalogue, list[Path]]
+Found = tuple[Catalogue, Sequence[Input]]
 
 _MANIFEST = "a manifest of images"
 
@@ -105,7 +105,9 @@ def new_manifest(table: Table, classes: tuple[str, ...], labelled: bool, group: 
     return _listed(table, listed_labels(table, classes, labelled), classes, group or "group")
 
 
-def _listed(table: Table, labels: np.ndarray, classes: tuple[str, ...], group: str) -> Found:
+def _listed(
+    table: Table, labels: np.ndarray, classes: tuple[str, ...], group: str
+) -> tuple[Catalogue, list[Path]]:
     names, paths = listed_paths(table, _MANIFEST)
     if (folders := np.array([not path.is_file() for path in paths])).any():
         raise table.refusal(table.require("path", _MANIFEST), folders, "is no file. List each image.")

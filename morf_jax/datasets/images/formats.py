@@ -14,6 +14,8 @@ from ordinal_jax.errors import InputError
 
 FORMATS = "PNG, JPEG, TIFF, BMP, DICOM or NIfTI"
 
+Input = Path | np.ndarray | Image.Image
+
 _PILLOW_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _PILLOW_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 
@@ -53,11 +55,16 @@ def pillow_picture(name: str, file: IO[bytes], recipe: PixelRules) -> np.ndarray
         if opened.format == "TIFF":
             opened.seek(recipe.slice_to_read(name, opened.n_frames))
             inverted = opened.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0
+        picture = opened_picture(name, opened, recipe)
+        # Pillow undoes a TIFF's "white is zero" itself, but only up to 8 bits.
+        return ~picture if inverted and opened.mode.startswith(("I", "F")) else picture
+
+
+def opened_picture(name: str, opened: Image.Image, recipe: PixelRules) -> np.ndarray:
+    with decoding(name, "an image"):
         image = ImageOps.exif_transpose(opened)
     if image.mode.startswith(("I", "F")):
-        # Pillow undoes a TIFF's "white is zero" itself, but only up to 8 bits.
-        picture = to_picture(name, np.asarray(image), recipe.window)
-        return ~picture if inverted else picture
+        return to_picture(name, np.asarray(image), recipe.window, recipe.float_white)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return to_picture(name, np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")), ())

@@ -23,4 +23,4 @@ def nifti_picture(path: Path, recipe: PixelRules) -> np.ndarray:
     index = index if turn[across, 1] > 0 else count - 1 - index
     values = image.dataobj[(slice(None),) * across + (slice(index, index + 1),)]
     upright = orientations.apply_orientation(values, turn).squeeze(int(turn[across, 0])).T
-    return to_picture(str(path), upright, recipe.window)
+    return to_picture(str(path), upright, recipe.window, recipe.float_white)

@@ -21,7 +21,11 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass(frozen=True)
 class PixelRules:
-    """`PixelOptions` as the model stores them."""
+    """`PixelOptions` as the model stores them.
+
+    Attributes:
+        float_white: where there is no `window`, the white of signed and fractional values, whose black is 0.
+    """
 
     height: int
     width: int
@@ -29,6 +33,7 @@ class PixelRules:
     grey: bool
     window: tuple[float, ...]
     middle_slice: bool
+    float_white: int | None = None
 
     @classmethod
     def of(cls, options: PixelOptions) -> "PixelRules":
@@ -43,15 +48,34 @@ class PixelRules:
         return count // 2
 
 
-def to_picture(name: str, values: np.ndarray, window: tuple[float, ...]) -> np.ndarray:
+def has_own_scale(values: np.ndarray) -> bool:
+    return values.dtype.kind == "u" and values.itemsize <= 2
+
+
+def to_picture(
+    name: str, values: np.ndarray, window: tuple[float, ...], float_white: int | None = None
+) -> np.ndarray:
     """8-bit values stay as they are. Deeper ones are spread over `window`; without one, uint16 values stay
-    too, and signed and fractional ones are spread over their own range."""
+    too, and signed and fractional ones are spread from 0 to `float_white`, or else over their own range."""
     values = values.reshape(*values.shape[:2], -1)
     if values.dtype.kind == "u" and (values.itemsize == 1 or (values.itemsize == 2 and not window)):
         return values.astype(f"u{values.itemsize}", copy=False)
     if not np.isfinite(values).all():
         raise DamagedFile(name, "has NaN or infinite pixels")
-    return spread(values, *(window or (float(values.min()), float(values.max()))))
+    if window or not float_white:
+        return spread(values, *(window or (float(values.min()), float(values.max()))))
+    if float_white < WHITE:
+        # An 8-bit image that was only divided by 255 becomes that image again.
+        levels = np.clip(values.astype(np.float32) * (255 / float_white), 0, 255)
+        if np.abs(levels - np.rint(levels)).max() < (0.07 if values.dtype == np.float16 else 1e-3):
+            return np.rint(levels).astype(np.uint8)
+    return spread(values, 0, float_white)
+
+
+def on_black(picture: np.ndarray) -> np.ndarray:
+    """A picture whose last channel is its opacity, as it looks on black."""
+    opacity = picture[..., -1:] / np.iinfo(picture.dtype).max
+    return np.rint(picture[..., :-1] * opacity).astype(picture.dtype)
 
 
 def spread(values: np.ndarray, black: float, white: float) -> np.ndarray:

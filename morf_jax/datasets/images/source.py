@@ -22,6 +22,8 @@ class PictureSource(ImageSource):
     Attributes:
         classes: the data's grades, of which a protocol may have kept some from the model.
         group, group_pattern: the options that said who the patient is.
+        array_range: the least and greatest value in the signed or fractional arrays of the training data.
+        stretched: whether images of the training data were each spread over their own range.
     """
 
     classes: tuple[str, ...]
@@ -30,3 +32,5 @@ class PictureSource(ImageSource):
     group: str | None = None
     group_pattern: str | None = None
     features: FeatureNames | None = None
+    array_range: tuple[float, float] | None = None
+    stretched: bool | None = None

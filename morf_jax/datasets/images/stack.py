@@ -7,16 +7,16 @@ with the depth and the channels that it needs, and is widened as it is taken.
 import hashlib
 import json
 import os
-import shutil
 import tempfile
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import filelock
 import numpy as np
@@ -29,6 +29,7 @@ from ordinal_jax.progress import progress_bar
 
 _MAX_THREADS = 8
 _CHUNK = 64
+_IN_MEMORY_BYTES = 2**26
 
 Decoder = Callable[[], np.ndarray]
 
@@ -46,20 +47,32 @@ class Stored(NamedTuple):
 
 @dataclass(frozen=True)
 class Stack:
-    folder: Path
+    file: IO[bytes]
     recipe: PixelRules
     pictures: list[Stored]
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self.file.close)
 
     def take(self, pictures: Sequence[Stored], dtype: str, channels: int, white: int) -> np.ndarray:
         """`white` is what an 8-bit picture's 255 becomes."""
         size = self.recipe.height, self.recipe.width
         batch = np.empty((len(pictures), *size, channels), dtype)
-        with (self.folder / "pixels").open("rb") as file:
+        with self._lock:
             for row, stored in zip(batch, pictures, strict=True):
-                file.seek(stored.offset)
-                values = np.fromfile(file, stored.dtype, size[0] * size[1] * stored.channels)
+                self.file.seek(stored.offset)
+                values = np.frombuffer(self.file.read(_length(stored, self.recipe)), stored.dtype)
                 row[:] = _with_depth(values, dtype, white).reshape(*size, stored.channels)
         return batch
+
+
+def _length(stored: Stored, recipe: PixelRules) -> int:
+    return (
+        0
+        if stored.fault
+        else recipe.height * recipe.width * stored.channels * np.dtype(stored.dtype).itemsize
+    )
 
 
 def _with_depth(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
@@ -68,35 +81,33 @@ def _with_depth(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
     return np.rint(values * (white / np.iinfo(values.dtype).max))
 
 
-def build_stack(decoders: Iterable[Decoder], count: int, recipe: PixelRules, content: Any = None) -> Stack:
-    """Decodes and fits the pictures, unless the cache has them.
-
-    `content` identifies what the decoders read. Without it nothing is cached, and the file lasts as long as
-    the stack.
-    """
-    if content is None:
-        folder = Path(tempfile.mkdtemp(prefix="morf-jax-"))
-        stack = Stack(folder, recipe, [])
-        weakref.finalize(stack, shutil.rmtree, folder, ignore_errors=True)
-        stack.pictures.extend(_write(folder, decoders, count, recipe))
-        return stack
+def cached_stack(decoders: Iterable[Decoder], count: int, recipe: PixelRules, content: Any) -> Stack:
+    """Decodes and fits the pictures, unless the cache has them. `content` identifies what is decoded."""
     folder = cache_path("images", content, recipe)
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "lock"):
         if not ((folder / "index.json").exists() and (folder / "pixels").exists()):
             remove_partial_files(folder)
-            write_json(folder / "index.json", _write(folder, decoders, count, recipe))
-    return Stack(folder, recipe, [Stored(*row) for row in json.loads((folder / "index.json").read_bytes())])
+            with replacing(folder / "pixels") as partial, partial.open("wb") as file:
+                pictures = _write(file, decoders, count, recipe)
+            write_json(folder / "index.json", pictures)
+    pictures = [Stored(*row) for row in json.loads((folder / "index.json").read_bytes())]
+    return Stack((folder / "pixels").open("rb"), recipe, pictures)
 
 
-def _write(folder: Path, decoders: Iterable[Decoder], count: int, recipe: PixelRules) -> list[Stored]:
+def passing_stack(
+    decoders: Iterable[Decoder], count: int, recipe: PixelRules, folder: Path | None = None
+) -> Stack:
+    """A stack that leaves nothing behind. A large one lies in a nameless file, in `folder` if given."""
+    stack = Stack(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder), recipe, [])  # noqa: SIM115
+    stack.pictures.extend(_write(stack.file, decoders, count, recipe))
+    return stack
+
+
+def _write(file: IO[bytes], decoders: Iterable[Decoder], count: int, recipe: PixelRules) -> list[Stored]:
     pictures = []
     # Decoders warn of flaws in tags that are not read here; what they cannot decode, they raise.
-    with (
-        warnings.catch_warnings(action="ignore"),
-        replacing(folder / "pixels") as partial,
-        partial.open("wb") as file,
-    ):
+    with warnings.catch_warnings(action="ignore"):
         for stored, pixels in progress_bar(
             _fitted(decoders, recipe), desc="Reading images", total=count, leave=False, delay=1
         ):

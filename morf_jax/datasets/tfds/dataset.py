@@ -19,7 +19,7 @@ from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source
 from morf_jax.datasets.images.formats import pillow_picture
 from morf_jax.datasets.images.pixels import PixelRules, to_picture
 from morf_jax.datasets.images.source import FeatureNames, PictureSource
-from morf_jax.datasets.images.stack import Stack, build_stack
+from morf_jax.datasets.images.stack import Stack, cached_stack, passing_stack
 from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
 from morf_jax.datasets.options import TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
@@ -79,9 +79,11 @@ def load(options: TfdsOptions) -> Dataset:
     return _with_builders_listing(assemble(catalogue, stack, source, labelled=True), prepared)
 
 
-def read(path: Path, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
-    """Reads every split of a prepared dataset, or image files as `dataset=images` does."""
+def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+    """Reads every split of a prepared dataset, or other images as `dataset=images` does."""
     source, classes = schema.source, schema.source.classes
+    if not isinstance(path, Path):
+        return images.read(path, schema, options, labelled)
     if not (path.is_dir() and any(path.rglob(_INFO))):
         if source.shape[2] not in (1, 3):
             raise InputError(
@@ -205,7 +207,10 @@ def _stack(prepared: _Prepared, image: str, recipe: PixelRules, count: int, cont
                 name, prepared.info.features.deserialize_example_np(record)[image], recipe.window
             )
 
-    return build_stack((partial(decode, record) for _, record in prepared.records()), count, recipe, content)
+    decoders = (partial(decode, record) for _, record in prepared.records())
+    return (
+        cached_stack(decoders, count, recipe, content) if content else passing_stack(decoders, count, recipe)
+    )
 
 
 def _with_builders_listing(dataset: Dataset, prepared: _Prepared) -> Dataset:

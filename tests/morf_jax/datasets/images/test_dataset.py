@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from morf_jax.datasets.images import dataset as images
+from morf_jax.datasets.images import stack
 from morf_jax.datasets.options import ImagesOptions
 from ordinal_jax import cache
 from ordinal_jax.data.tables.options import TableFileOptions
@@ -202,7 +203,7 @@ def test_predict_names_a_damaged_image_and_evaluate_lists_it(folder, model_of):
         read(folder / "mild", model, labelled=True)
 
 
-@pytest.mark.parametrize("name", ["a.gif", "crops.npz"])
+@pytest.mark.parametrize("name", ["a.gif", "crops.npy"])
 def test_predict_does_not_take_another_format_for_a_manifest(folder, model_of, name):
     Image.fromarray(PIXELS[0, ..., 0]).save(folder / name, "GIF")
     with pytest.raises(InputError, match=f"{name} is of another format.*PNG"):
@@ -212,8 +213,9 @@ def test_predict_does_not_take_another_format_for_a_manifest(folder, model_of, n
 def test_predict_leaves_no_pixels_behind(folder, model_of, tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr(stack, "_IN_MEMORY_BYTES", 100)
     dataset = read(folder, model_of(load(folder)))
-    assert any((tmp_path / "temporary").iterdir())
+    np.testing.assert_array_equal(dataset.take(ROWS), PIXELS)
     del dataset
     gc.collect()
     assert not any((tmp_path / "temporary").iterdir())
