@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import finding, memory
@@ -25,6 +26,7 @@ from morf_jax.datasets.options import BusiOptions, ImagesOptions
 from ordinal_jax.cache import file_digests
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
+from ordinal_jax.data.tables.frames import frame_table
 from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.data.tables.reading import is_table, read_table
 from ordinal_jax.errors import InputError
@@ -58,6 +60,8 @@ def _find(data: Any, options: ImagesOptions) -> finding.Found:
         )
     if options.group and options.group_pattern:
         raise InputError("`group` and `group_pattern` both say who the patient is. Drop one.")
+    if isinstance(data, pd.DataFrame):
+        return finding.manifest(frame_table(data, options), options)
     if not isinstance(data, Path) or is_npz(data):
         if options.group or options.split_column:
             raise InputError(
@@ -145,6 +149,8 @@ def _find_new(
     is_sample: Callable[[Path], bool],
 ) -> finding.Found:
     classes, channels = source.classes, source.shape[2]
+    if isinstance(data, pd.DataFrame):
+        return finding.new_manifest(frame_table(data, options), classes, labelled, source.group)
     if not isinstance(data, Path) or is_npz(data):
         given = read_npz(data, channels) if isinstance(data, Path) else memory.unpack(data, channels)
         return memory.to_predict(given._replace(parts=None), classes, labelled), given.images

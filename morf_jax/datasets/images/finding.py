@@ -83,7 +83,8 @@ def new_images(
 def manifest(table: Table, options: ImagesOptions) -> Found:
     """A manifest to train on."""
     label = table.require("label", _MANIFEST)
-    labels, classes = encode_labels(table.frame[label], options.classes, f"{table.path}, column {label!r},")
+    classes = options.classes or table.orders.get(label, ())
+    labels, classes = encode_labels(table.frame[label], classes, f"{table.path}, column {label!r},")
     group = table.require(options.group, "`group`") if options.group else "group"
     catalogue, paths = _listed(table, labels, classes, group)
     repeated = np.ones(len(paths), bool)

@@ -71,6 +71,7 @@ def test_paths_and_manifests(tmp_path, model_of):
     grades = pd.Categorical.from_codes(LABELS, ["low", "mid", "high"], ordered=True)
     frame = pd.DataFrame({"path": paths, "Label": grades, "group": [7, 7, 8, 8, 9, 9]})
     for data in (
+        frame,
         (paths, grades, frame["group"]),
         (frame["path"].astype(str), frame["Label"], [7, 7, 8, 8, 9, 9.0]),
     ):
