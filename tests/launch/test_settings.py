@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import pytest
 
@@ -51,3 +52,24 @@ def test_help_names_each_default_that_a_run_would_get():
     assert f"Default for lidc: {','.join(resolved('--method=ce', '--dataset=lidc')['augment'])}." in text
     assert "--image_fit=pad|crop|stretch (default: pad)" in text
     assert "Default for busi: stretch." in text
+
+
+def listed(capsys, *argv):
+    assert train.main(argv) == 0
+    return re.findall(r"^  --(?:\[no\])?(\w+)", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_help_starts_with_the_common_flags_and_narrows_to_the_method_and_dataset(capsys):
+    everything = listed(capsys, "--help")
+    assert everything[:5] == ["method", "data", "dataset", "label", "classes"]
+    assert set(everything) == set(flags.fields_of(train.main.groups))
+    own = {"workdir", "num_hosts", "host_id", "coordinator"}
+    for method, dataset in (("rmtor", "nhanes"), ("ce", "lidc")):
+        found = listed(capsys, "--help", f"--method={method}", "--dataset", dataset)
+        assert sorted(found) == sorted(settings.names_used(method, dataset) | own)
+    assert set(listed(capsys, "--helpfull", "--method=ce")) == set(everything)
+
+
+def test_a_wrong_flag_gets_the_nearest_right_one(capsys):
+    assert train.main(["--method=morf", "--data=x", "--size=64"]) == 2
+    assert "Did you mean --image_size" in capsys.readouterr().err
