@@ -30,7 +30,7 @@ def describe(groups: Groups, first: Sequence[str] = (), method: str = "", datase
     common = {}
     for name in first:
         if holders := [section for section in sections.values() if name in section]:
-            common[name] = holders[0][name]
+            common[name] = holders[-1][name]
             for section in holders:
                 if section[name] == common[name]:
                     del section[name]

@@ -1,4 +1,4 @@
-"""Trains one method on one fold, and writes its model, predictions, metrics and report.
+"""Trains one method, and writes its model, predictions, metrics and report.
 
     python -m launch.train --method=morf --dataset=lidc
 

@@ -25,7 +25,7 @@ class Later(Released):
 
 @pytest.fixture
 def begin(clinic_file, tmp_path, monkeypatch):
-    """Starts a run of a method with the options `kind`, in its default folder, as if it had saved something."""
+    """Starts a run of a method with the options `kind`, and makes it look as if it had saved something."""
     monkeypatch.setattr(settings, "NAMES", settings.NAMES | {"width", "noise", "start"})
 
     def begin(kind, workdir=None, **given):
