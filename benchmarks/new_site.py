@@ -41,9 +41,7 @@ def main(path: str) -> None:
     model, test = run.model, run.metrics["test"]
     print(f"Pooled folds, {test['n']} rows: coverage {test['coverage']:.3f}, MAE {test['mae']:.3f}")
     test = model.evaluate(unseen).metrics["test"]
-    print(
-        f"Ensemble, {test['n']} others of those cycles: coverage {test['coverage']:.3f}, MAE {test['mae']:.3f}"
-    )
+    print(f"Ensemble, {test['n']} of the same cycles: coverage {test['coverage']:.3f}, MAE {test['mae']:.3f}")
 
     late = with_labels(model, adults[adults["SDDSRVYR"] == LATE].reset_index(drop=True))
     kept = late["stage"].isin(HYPERTENSION) | (np.random.default_rng(0).random(len(late)) < 0.5)

@@ -1,3 +1,4 @@
+from .estimator import MORF as MORF
 from .forest import Forest as Forest
 from .forest import forest_loss as forest_loss
 from .forest import forest_probabilities as forest_probabilities

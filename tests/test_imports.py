@@ -16,7 +16,11 @@ def test_help_loads_no_jax():
 
 
 @pytest.mark.parametrize(
-    "code", ["from morf_jax import *", "from mtor_jax import fista, fit_rmtor, l21_prox, threshold_loss"]
+    "code",
+    [
+        "import morf_jax\nfor name in set(morf_jax.__all__) - {'MORF'}: getattr(morf_jax, name)",
+        "from mtor_jax import fista, fit_rmtor, l21_prox, threshold_loss",
+    ],
 )
 def test_the_maths_loads_nothing_heavy(code):
     assert not {"pandas", "sklearn", "pydicom", "matplotlib", "tensorflow_datasets"} & loaded_by(code)

@@ -41,7 +41,9 @@ def test_options_change_without_data_as_if_they_had_been_trained_with(run, clini
 
 
 def test_doubtful_rows_earn_a_warning(run, clinic):
-    assert "has seen 480 of these 600 rows" in " ".join(run.model.recalibrate(clinic(600)).notes)
+    assert f"has seen {600 - len(run.predictions)} of these 600 rows" in " ".join(
+        run.model.recalibrate(clinic(600)).notes
+    )
     assert "few rows" in " ".join(run.model.recalibrate(clinic(20, seed=3)).notes)
 
 

@@ -1,0 +1,121 @@
+"""`ordinal_jax.fit` as a scikit-learn estimator, for arrays of images."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+import ordinal_jax
+from ordinal_jax.errors import InputError
+from ordinal_jax.runs import arguments, settings
+
+
+class MORF(ClassifierMixin, BaseEstimator):
+    """A meta ordinal regression forest, or another image method, trained on all the images that it is given.
+
+    Args:
+        method: "morf", or any other image method, such as "corf" or "ce".
+        classes: the labels, lowest first. Labels that are text need it.
+        random_state: seeds the training.
+        **options: those of `ordinal_jax.fit`, such as `epochs=10`. A search can vary any of them.
+
+    Attributes:
+        classes_: the labels, sorted, as scikit-learn's tools assume. `predict_proba` has this order.
+        grades_: the labels, lowest first.
+        model_: the `ordinal_jax.Model`, which also gives grade intervals, and can be saved.
+        history_, notes_: those of its `ordinal_jax.Run`.
+    """
+
+    def __init__(
+        self, *, method: str = "morf", classes: Any = None, random_state: Any = 0, **options: Any
+    ) -> None:
+        self.method, self.classes, self.random_state = method, classes, random_state
+        self.set_params(**options)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in _PARAMETERS}
+
+    def set_params(self, **params: Any) -> Self:
+        arguments.refuse_unknown(params, _PARAMETERS)
+        vars(self).update(params)
+        return self
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`X` is `(images, height, width)`, or has channels last. `groups` names each image's patient."""
+        grades, labels = self._grades(y)
+        options = self.get_params() | {"classes": [str(grade) for grade in grades.tolist()]}
+        state = options.pop("random_state")
+        seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
+        names = np.array(options["classes"])[labels]
+        run = ordinal_jax.fit(
+            (X, names) if groups is None else (X, names, groups), **{"fold": "all", "seed": seed} | options
+        )
+        self.grades_, self.classes_ = grades, np.sort(grades)
+        self.model_, self.history_, self.notes_ = run.model, run.history, run.notes
+        for note in run.notes:
+            if note.startswith("Warning"):
+                warnings.warn(note, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each image's grade, by the model's decision rule. It need not be the likeliest one."""
+        names = self._predictions(X)["prediction"]
+        return self.grades_[pd.Index(self.model_.classes).get_indexer(names)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities `(images, classes)`, in the order of `classes_`."""
+        found = self._predictions(X)[[f"p_{name}" for name in self.model_.classes]].to_numpy(float)
+        return (found / found.sum(1, keepdims=True))[:, np.argsort(self.grades_)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+    def _predictions(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        frame = self.model_.predict(X)
+        if len(ungraded := frame[frame["prediction"] == ""]):
+            raise InputError(
+                f"{len(ungraded):,} images cannot be read. The first: {ungraded['warning'].iloc[0]}"
+            )
+        for note in frame.attrs["notes"]:
+            warnings.warn(note, stacklevel=3)
+        return frame
+
+    def _grades(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The labels, lowest first, and each image's position among them."""
+        dtype: Any = getattr(y, "dtype", None)
+        y = column_or_1d(y)
+        if pd.isna(y).any():
+            raise InputError("y has missing labels. Drop those images.")
+        if self.get_params().get("protocol") == "2-2":
+            raise InputError("`protocol=2-2` would drop one of the classes. Leave its images out instead.")
+        if self.classes is not None:
+            grades = np.asarray(self.classes)
+        elif isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            grades = dtype.categories.to_numpy()
+            if not dtype.categories.is_monotonic_increasing:
+                warnings.warn(
+                    "Give `classes` too: some of scikit-learn's tools drop this order.", stacklevel=3
+                )
+        elif y.dtype.kind in "biuf" or len(np.unique(y)) == 2:
+            grades = np.unique(y)
+        else:
+            raise InputError(
+                "The labels are text, which has no order of its own. Give `classes`, lowest first."
+            )
+        labels = pd.Index(grades).get_indexer(y)
+        if (labels < 0).any():
+            raise InputError(
+                f"y has the label {y[labels < 0].tolist()[0]!r}, which `classes` lacks. If "
+                "cross_val_predict has renumbered the labels, give it grades from 0, and drop `classes`."
+            )
+        return grades, labels
+
+
+_PARAMETERS = settings.NAMES - {"data", "dataset"} | {"random_state", "progress"}
