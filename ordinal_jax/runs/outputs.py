@@ -83,7 +83,10 @@ def _start(path: Path) -> bytes:
 
 
 def _holds_predictions(path: Path) -> bool:
-    readers = {".xlsx": lambda: pd.read_excel(path, nrows=0), ".parquet": lambda: pd.read_parquet(path)}
+    readers = {
+        ".xlsx": lambda: pd.read_excel(path, nrows=0, engine="openpyxl"),
+        ".parquet": lambda: pd.read_parquet(path),
+    }
     if path.suffix.lower() not in readers:
         return _start(path).replace(b"\t", b",").startswith(",".join(_FIRST_COLUMNS).encode())
     try:
