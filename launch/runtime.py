@@ -1,28 +1,73 @@
 """The settings of the whole process that only a command may make."""
 
 import ctypes
+import functools
 import gc
 import os
 import platform
+import re
+import threading
+import time
+import warnings
+from pathlib import Path
+from typing import Any
 
 from ordinal_jax.files import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_LARGE_GROWTH_BYTES = 2**27
+_UNREADABLE_PROGRAM = r"Error reading persistent compilation cache entry for '([^']+)'"
 
 
 def start() -> None:
     """Call it before the heavy imports."""
     keep_freed_memory()
     gc.set_threshold(100_000)  # importing and tracing make many objects, and next to no garbage
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache_programs(cache_folder() / "compiled")
+
+
+def cache_programs(folder: Path) -> None:
+    """Keeps compiled programs in `folder`, and has one that cannot be read compiled and written again."""
     import jax
 
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    show = warnings.showwarning
+
+    def remove_or_show(message: Warning | str, *arguments: Any, **keywords: Any) -> None:
+        # JAX names the function but not the file, and never overwrites one.
+        if unreadable := re.match(_UNREADABLE_PROGRAM, str(message)):
+            for path in folder.glob(f"{unreadable[1]}-*"):
+                path.unlink(missing_ok=True)
+        else:
+            show(message, *arguments, **keywords)
+
+    warnings.filterwarnings("always", _UNREADABLE_PROGRAM)
+    warnings.showwarning = remove_or_show
 
 
+@functools.cache
 def keep_freed_memory() -> None:
     """Stops glibc from handing a step's scratch memory back, only to fault every page in again next step."""
     if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
         for parameter, value in {_M_TRIM_THRESHOLD: 2**31 - 1, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}.items():
-            ctypes.CDLL(None).mallopt(parameter, value)
+            libc.mallopt(parameter, value)
+        threading.Thread(target=_release_abandoned_blocks, args=(libc,), daemon=True).start()
+
+
+def _release_abandoned_blocks(libc: ctypes.CDLL) -> None:
+    """Hands free memory back whenever the heap has grown by much.
+
+    An aligned block needs a slightly larger gap than it leaves. So glibc often places a step's scratch
+    memory beside that of the steps before, and would keep up to eight copies.
+    """
+    libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
+    end = libc.sbrk(0)
+    while True:
+        time.sleep(0.05)
+        if libc.sbrk(0) > end + _LARGE_GROWTH_BYTES:
+            libc.malloc_trim(0)
+            end = libc.sbrk(0)
+        end = min(end, libc.sbrk(0))

@@ -67,7 +67,7 @@ class ImageOptions(LoopOptions):
     )
     precision: str = option(
         "float32",
-        "The type that convolutions compute in; bfloat16 is for GPUs.",
+        "The type of the convolutions' factors in training; bfloat16 is faster on GPUs and recent CPUs.",
         choices=("float32", "bfloat16"),
     )
 

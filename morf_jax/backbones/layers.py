@@ -1,6 +1,5 @@
 """The layers that the backbones are made of. They work on `(height, width, batch, channels)`."""
 
-import functools
 from typing import Any, Protocol
 
 import flax.linen as nn
@@ -9,6 +8,9 @@ import jax.numpy as jnp
 
 from morf_jax.backbones.convolution import convolve
 from morf_jax.backbones.window import Window
+from ordinal_jax.training.devices import device_mean
+
+_MOMENTUM, _EPSILON = 0.9, 1e-5
 
 
 class Unit(Protocol):
@@ -35,20 +37,32 @@ class Conv(nn.Module):
             self.param("kernel", nn.initializers.he_uniform(), shape, x.dtype)
             self.put_variable("windows", "kernel", windows)
         kernel: Any = self.get_variable("params", "kernel")  # `param` would refuse a trimmed one
-        return convolve(x.astype(self.dtype), kernel.astype(self.dtype), *windows).astype(x.dtype)
+        return convolve(x, kernel, windows[0], windows[1], self.dtype)
 
 
-def max_pool(x: jax.Array, size: int, padding: int) -> jax.Array:
-    """Pools with stride 2, by slices, which is several times faster on a CPU than `reduce_window`.
+class BatchNorm(nn.Module):
+    """Flax's batch norm, with its variables, folded into one factor and one offset for each channel.
 
-    As in PyTorch, the first of equal values gets the gradient. An axis of one pixel stays.
+    The maps are then touched by one multiply-add, in the pass that a ReLU needs anyway.
     """
-    for axis in (0, 1):
-        if x.shape[axis] == 1:
-            continue
-        edges = [(padding, padding, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
-        padded = jax.lax.pad(x, x.dtype.type(-jnp.inf), edges)
-        starts = padded.shape[axis] - size + 1
-        shifted = [jax.lax.slice_in_dim(padded, i, i + starts, 2, axis) for i in range(size)]
-        x = functools.reduce(lambda a, b: jnp.where(a >= b, a, b), shifted)
-    return x
+
+    train: bool
+    axis_name: str | None
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, shape, x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, shape, x.dtype)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, x.dtype)
+        running_var = self.variable("batch_stats", "var", jnp.ones, shape, x.dtype)
+        mean, var = running_mean.value, running_var.value
+        if self.train:
+            axes = tuple(range(x.ndim - 1))
+            mean, square = device_mean((x.mean(axes), jnp.square(x).mean(axes)), self.axis_name)
+            var = jnp.maximum(square - mean**2, 0)
+            if not self.is_initializing():
+                running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
+                running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * var
+        factor = scale * jax.lax.rsqrt(var + _EPSILON)
+        return x * factor + (bias - mean * factor)

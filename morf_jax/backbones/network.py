@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from morf_jax.backbones.layers import Conv
+from morf_jax.backbones.layers import BatchNorm, Conv
 from morf_jax.options import BACKBONES
 
 
@@ -40,14 +40,7 @@ class Network(nn.Module):
             conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1
         ) -> jax.Array:
             x = Conv(features, size, stride, self.conv_dtype or x.dtype, name=conv)(x)
-            return nn.BatchNorm(
-                use_running_average=not train,
-                momentum=0.9,
-                axis_name=self.axis_name,
-                param_dtype=x.dtype,
-                force_float32_reductions=False,
-                name=norm,
-            )(x)
+            return BatchNorm(train, self.axis_name, name=norm)(x)
 
         maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images.transpose(1, 2, 0, 3))
         return maps.transpose(2, 0, 1, 3)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 import jax
 
-from morf_jax.backbones.layers import Unit, max_pool
+from morf_jax.backbones.layers import Unit
+from morf_jax.backbones.pooling import max_pool
 
 
 def _basic(unit: Unit, name: str, x: jax.Array, width: int, stride: int) -> jax.Array:

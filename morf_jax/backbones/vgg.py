@@ -2,7 +2,8 @@
 
 import jax
 
-from morf_jax.backbones.layers import Unit, max_pool
+from morf_jax.backbones.layers import Unit
+from morf_jax.backbones.pooling import max_pool
 
 
 def vgg16(unit: Unit, x: jax.Array) -> jax.Array:

@@ -1,100 +1,58 @@
 """Convolution by minimal filtering (Lavin and Gray, 2016), with as few as a quarter of the multiplications.
 
 A tile of pixels and the kernel are both evaluated as polynomials at a few points, multiplied there,
-and interpolated back. Every stage is a matrix product, so its gradients are too.
+and interpolated back. Each transform is two sparse maps, one down the rows and one across the columns.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from morf_jax.backbones.product import product
+from morf_jax.backbones.sparse import SparseMap
 from morf_jax.backbones.window import Window
 
-_POINTS = (0, 1, -1, 0.5, -2, 2)  # small and of both signs, which keeps float32's error near 1e-6
+# By their number, without infinity. Pairs of opposite sign make the transforms sparse.
+_POINTS = {4: (0, 1, -1), 5: (0, 1, -1, 0.5), 6: (0, 0.625, -0.625, 1.5, -1.5), 7: (0, 1, -1, 0.5, -2, 2)}
 _FEWEST_CHANNELS = 16
-_LONGEST_SIDE = 64  # the transforms are dense, so their cost for each pixel grows with the side
-_JOINT_PIXELS = 64  # up to here, one product transforms both axes
-_SHARED_ABOVE = 6_250_000  # multiplications an image; an exported model does not know its batch size
 
 
 class _Axis(NamedTuple):
-    """The transforms along one axis.
+    """The transforms along one axis: of the pixels, of the kernel, and back to the outputs."""
 
-    Attributes:
-        data: `(points, tiles, inputs)`.
-        taps: `(points, taps)`.
-        back: `(outputs, points, tiles)`.
-    """
-
-    data: np.ndarray
+    data: SparseMap
     taps: np.ndarray
-    back: np.ndarray
+    back: SparseMap
 
 
 def is_faster(kernel: jax.Array, rows: Window, columns: Window) -> bool:
-    """Whether the saving outweighs transforming the kernel, and the type can bear the rounding."""
-    if kernel.dtype.itemsize < 4 or kernel.shape[2] < _FEWEST_CHANNELS:
+    """Whether the saving outweighs the transforms."""
+    if kernel.shape[2] < _FEWEST_CHANNELS or min(rows.outputs, columns.outputs) < 4:
         return False
-    if max(rows.outputs, columns.outputs) > _LONGEST_SIDE:
-        return False
-    pixels = rows.outputs * columns.outputs
     if rows.stride == 2:
-        return rows.size == 7 and pixels >= 64
-    return rows.size == 3 and pixels >= 16
+        return rows.size == 7 and rows.outputs * columns.outputs >= 64
+    return rows.size == 3
 
 
-def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window) -> jax.Array:
+def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window, dtype: Any) -> jax.Array:
     before = rows.padding[0], columns.padding[0]
     if rows.stride == 2:
         maps, kernel = _phases(maps, kernel, before)
         before = (before[0] + 1) // 2, (before[1] + 1) // 2
+        dtype = maps.dtype  # with seven points, bfloat16 would err by 4%
     pixels, (channels, features) = rows.outputs * columns.outputs, kernel.shape[2:]
     tile = 4 if pixels >= features // 8 else 2  # a large tile would swell the kernel more than it saves
     down, across = (
-        _axis(maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
+        _axis(axis, maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
         for axis, window in enumerate((rows, columns))
     )
-    convolve = _jointly if pixels <= _JOINT_PIXELS else _axis_by_axis
-
-    def share(points: np.ndarray) -> jax.Array:
-        part = _Axis(down.data[points], down.taps[points], down.back[:, points])
-        filters = _times(np.kron(part.taps, across.taps), kernel.reshape(-1, channels * features))
-        return convolve(maps, filters.reshape(-1, channels, features), part, across)
-
-    # XLA gains little from a second core on a stack of small products, but it runs two stacks side by side.
-    work = down.back[0].size * across.back[0].size * channels * features
-    shares = np.array_split(np.arange(len(down.taps)), len(down.taps) // 2 if work > _SHARED_ABOVE else 1)
-    outputs = functools.reduce(jnp.add, map(share, shares))
-    return outputs.reshape(rows.outputs, columns.outputs, -1, features)
-
-
-def _jointly(maps: jax.Array, filters: jax.Array, down: _Axis, across: _Axis) -> jax.Array:
-    pixels, outputs = maps.shape[0] * maps.shape[1], len(down.back) * len(across.back)
-    data = np.einsum("ath,buw->abtuhw", down.data, across.data).reshape(-1, pixels)
-    back = np.einsum("hat,wbu->hwabtu", down.back, across.back).reshape(outputs, -1)
-    tiles = _times(data, maps.reshape(pixels, -1))
-    products = tiles.reshape(len(filters), -1, maps.shape[-1]) @ filters
-    return _times(back, products.reshape(len(data), -1))
-
-
-def _axis_by_axis(maps: jax.Array, filters: jax.Array, down: _Axis, across: _Axis) -> jax.Array:
-    height, width, _, channels = maps.shape
-    points, tiles, _ = down.data.shape
-    x = _times(down.data.reshape(-1, height), maps.reshape(height, -1))
-    x = _times(across.data.reshape(-1, width), x.reshape(len(x), width, -1))
-    x = x.reshape(points, tiles, len(across.data), -1).swapaxes(1, 2)
-    y = x.reshape(len(filters), -1, channels) @ filters
-    y = y.reshape(points, len(across.data), tiles, -1).swapaxes(1, 2)
-    y = _times(across.back.reshape(len(across.back), -1), y.reshape(points * tiles, across.back[0].size, -1))
-    return _times(down.back.reshape(len(down.back), -1), y.reshape(len(y), -1))
-
-
-def _times(matrix: np.ndarray, x: jax.Array) -> jax.Array:
-    """`matrix @ x`, batched so that XLA need not transpose `x`."""
-    return jnp.broadcast_to(matrix.astype(x.dtype), (*x.shape[:-2], *matrix.shape)) @ x
+    filters = np.kron(down.taps, across.taps).astype(kernel.dtype) @ kernel.reshape(-1, channels * features)
+    tiles = across.data(down.data(maps))  # (points, points, tiles, tiles, batch, channels)
+    stacks = tiles.reshape(len(filters), -1, channels), filters.reshape(-1, channels, features)
+    return down.back(across.back(product(*stacks, dtype).reshape(*tiles.shape[:-1], features)))
 
 
 def _phases(maps: jax.Array, kernel: jax.Array, before: tuple[int, int]) -> tuple[jax.Array, jax.Array]:
@@ -111,16 +69,18 @@ def _phases(maps: jax.Array, kernel: jax.Array, before: tuple[int, int]) -> tupl
 
 
 @functools.cache
-def _axis(length: int, taps: int, before: int, outputs: int, tile: int) -> _Axis:
+def _axis(axis: int, length: int, taps: int, before: int, outputs: int, tile: int) -> _Axis:
     count = tile + taps - 1
 
     def powers(terms: int) -> np.ndarray:
         """Evaluates a polynomial of so many terms at the points, the last of which is infinity."""
-        finite = np.vander(np.array(_POINTS[: count - 1], float), terms, increasing=True)
+        finite = np.vander(np.array(_POINTS[count], float), terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
     starts = range(0, outputs, tile)
     interpolate = np.linalg.inv(powers(count)).T
     data = np.stack([interpolate @ np.eye(count, length, start - before) for start in starts], axis=1)
     back = np.stack([np.eye(outputs, tile, -start) @ powers(tile).T for start in starts], axis=2)
-    return _Axis(data, powers(taps), back)
+    pixels, tiles = ((2,), (1, 3)) if axis else ((0,), (0, 1))
+    fuses = axis == 1  # with the rounding of a factor
+    return _Axis(SparseMap(data, pixels, tiles, fuses), powers(taps), SparseMap(back, tiles, pixels, fuses))

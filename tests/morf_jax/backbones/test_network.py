@@ -1,8 +1,10 @@
 import chex
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 
+from morf_jax.backbones.layers import BatchNorm
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
 from morf_jax.options import BACKBONES
 
@@ -61,3 +63,16 @@ def test_the_stages_make_up_the_whole():
     maps = jax.jit(lambda images: network.apply(variables, images, method="feature_maps"))(images)
     assert maps.shape == (2, 2, 3, 128)
     np.testing.assert_allclose(network.apply(variables, network.pool(maps), method="head"), whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_batch_norm_equals_flaxs(train):
+    random = np.random.default_rng(0)
+    maps, theirs = random.normal(2, 3, (4, 5, 2, 3)).astype("f"), nn.BatchNorm(not train, momentum=0.9)
+    start = theirs.init(jax.random.key(0), maps)
+    chex.assert_trees_all_equal(BatchNorm(train, None).init(jax.random.key(0), maps), start)
+    variables = jax.tree.map(lambda array: random.uniform(0.5, 2, array.shape).astype("f"), start)
+    found, expected = (
+        norm.apply(variables, maps, mutable="batch_stats") for norm in (BatchNorm(train, None), theirs)
+    )
+    chex.assert_trees_all_close(found, expected, atol=1e-5)

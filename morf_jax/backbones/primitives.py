@@ -1,0 +1,38 @@
+"""What our two JAX primitives share.
+
+Both are ordinary JAX functions whose automatic transposes would run slowly on a CPU. As primitives they name
+their own, and still work under `jvp`, `vmap`, `export` and gradients of any order.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+
+def primitive_of(function: Callable[..., jax.Array]) -> Primitive:
+    """A primitive that computes `function(*arrays, plan)`, where `plan` is hashable."""
+    jitted, primitive = jax.jit(function, static_argnames="plan", inline=True), Primitive(function.__name__)
+
+    def result_type(*types: Any, plan: Any) -> Any:
+        return jitted.trace(*types, plan=plan).jaxpr.out_avals[0]
+
+    primitive.def_impl(jitted)
+    primitive.def_abstract_eval(result_type)
+    mlir.register_lowering(primitive, mlir.lower_fun(jitted, multiple_results=False))
+    return primitive
+
+
+def unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """`function(x)` as a loop of its own, with a result in row-major order.
+
+    XLA would otherwise compute an input again wherever it is read. On a CPU it fuses across
+    `optimization_barrier`, but not across a call.
+    """
+    function = jax.jit(function)
+    shape = jax.eval_shape(function, x).shape
+    rows = jax.jit(lambda x: function(x).reshape(-1, 1, shape[-1]))(x)  # a reshape fixes the order
+    return set_xla_metadata(rows, inlineable="false").reshape(shape)

@@ -1,0 +1,63 @@
+"""Stacks of matrix products whose factors, in the gradients too, may be rounded to bfloat16."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.interpreters import ad, batching
+
+from morf_jax.backbones.primitives import primitive_of, unfused
+
+
+class _Plan(NamedTuple):
+    """The last two axes of both factors and of the result, as `einsum` names them, and the factors' type."""
+
+    left: str
+    right: str
+    result: str
+    dtype: Any
+
+
+def product(left: jax.Array, right: jax.Array, dtype: Any) -> jax.Array:
+    """`left @ right` in their own type, from factors rounded to `dtype`. Their leading axes are equal."""
+    if dtype == left.dtype:
+        return left @ right
+    # Under `shard_map`, this makes both vary over the same devices, as the transposes need.
+    left, right = left * jnp.ones_like(right, shape=()), right * jnp.ones_like(left, shape=())
+    return _rounded_product_p.bind(left, right, plan=_Plan("mk", "kn", "mn", dtype))
+
+
+def _rounded_product(left: jax.Array, right: jax.Array, plan: _Plan) -> jax.Array:
+    """XLA's fast kernel needs a float32 result, and a left factor whose last axis is the one summed over."""
+    a, b, (of_a, of_b) = left.astype(plan.dtype), right.astype(plan.dtype), plan[:2]
+    if of_a[1] in plan.result and (of_b[1] not in plan.result or a.shape[-1] > 2 * b.shape[-1]):
+        a, b, of_a, of_b = b, a, of_b, of_a  # so that none, or the smaller, has to be transposed
+    if of_a[1] in plan.result:
+        a, of_a = _transposed(a), of_a[::-1]
+    stack, summed = tuple(range(a.ndim - 2)), ([a.ndim - 1], [b.ndim - 2 + of_b.index(of_a[1])])
+    result = jax.lax.dot_general(a, b, (summed, (stack, stack)), preferred_element_type=left.dtype)
+    return result if of_a[0] == plan.result[0] else _transposed(result)
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    """A real copy. XLA would fold a plain transpose into a product, and then use float32."""
+    return unfused(jnp.matrix_transpose, x)
+
+
+def _left_cotangent(cotangent: jax.Array, _: Any, right: jax.Array, plan: _Plan) -> jax.Array:
+    return _rounded_product_p.bind(cotangent, right, plan=plan._replace(left=plan.result, result=plan.left))
+
+
+def _right_cotangent(cotangent: jax.Array, left: jax.Array, _: Any, plan: _Plan) -> jax.Array:
+    return _rounded_product_p.bind(left, cotangent, plan=plan._replace(right=plan.result, result=plan.right))
+
+
+def _under_vmap(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: _Plan) -> tuple[jax.Array, int]:
+    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
+    stacks = (batching.bdim_at_front(array, axis, size) for array, axis in zip(arrays, axes, strict=True))
+    return _rounded_product_p.bind(*stacks, plan=plan), 0
+
+
+_rounded_product_p = primitive_of(_rounded_product)
+ad.defbilinear(_rounded_product_p, _left_cotangent, _right_cotangent)
+batching.primitive_batchers[_rounded_product_p] = _under_vmap
