@@ -4,6 +4,9 @@ from .deep.dmtor import make_dmtor_step as make_dmtor_step
 from .estimators.deep import DMTOR as DMTOR
 from .estimators.linear import RMTOR as RMTOR
 from .estimators.linear import RMTORCV as RMTORCV
+from .estimators.scorers import kappa_scorer as kappa_scorer
+from .estimators.scorers import neg_mae_scorer as neg_mae_scorer
+from .estimators.scorers import neg_rps_scorer as neg_rps_scorer
 from .linear.prox import l21_prox as l21_prox
 from .linear.prox import project_ordered as project_ordered
 from .linear.proximal_gradient import FistaResult as FistaResult

@@ -51,19 +51,32 @@ _NUMBERS: dict[str, Rule] = {
 _MISSING = {
     stem: [str(code) for code in codes] for codes, stems in _CATEGORIES.items() for stem in stems.split()
 }
+# Questions that later years renamed, and the first release did not find. The codes are each one's own.
+_LATER_MISSING = {
+    "CHCSCNC": ["7", "9"],
+    "CHCOCNC": ["7", "9"],
+    "_HLTHPLN": ["9"],
+    "_HLTHPL": ["9"],
+    "_CURECI": ["9"],
+}
+_LATER_NUMBERS = {"_DRNKWK": _NUMBERS["_DRNKWEK"]}
 
 
 def load(options: ColumnOptions) -> Dataset:
     flags = (*options.task, *options.features, *options.drop, *options.categorical, *options.censored)
     named = {text.partition(":")[0] for text in (*flags, *options.missing, *options.recode, *options.by)}
     named |= {name for name in (options.group, options.sample_weight, options.split_column) if name}
-    stems = {LABEL, *_LEAKS, *_MISSING, *_NUMBERS, *map(_stem, named)}
+    later = options.reader_version > 1
+    missing, numbers = (
+        (_MISSING | _LATER_MISSING, _NUMBERS | _LATER_NUMBERS) if later else (_MISSING, _NUMBERS)
+    )
+    stems = {LABEL, *_LEAKS, *missing, *numbers, *map(_stem, named)}
     path = data_path(options, "a year's file from the CDC, such as LLCP2016.XPT, or a table with its columns")
     table = _with_cdc_names(read_table(path, options, lambda name: _stem(name) in stems))
     label = table.require(LABEL, "`dataset=brfss`")
     age = AGE if options.task else table.require(AGE, "`dataset=brfss`")
     survey = survey_options(options, label=label, classes=CLASSES, id=None, age=age, edges="25,35,50,80")
-    return build_dataset(table, survey, _codebook(table, label))
+    return build_dataset(table, survey, _codebook(table, label, missing, numbers))
 
 
 def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
@@ -88,10 +101,10 @@ def _stem(name: str) -> str:
     return re.sub(r"\d+$", "", _cdc_name(name.strip()).upper())
 
 
-def _codebook(table: Table, label: str) -> Codebook:
+def _codebook(table: Table, label: str, missing: dict[str, list[str]], known: dict[str, Rule]) -> Codebook:
     stems = {name: _stem(name) for name in table.frame.columns}
-    categories = {name: _MISSING[stem] for name, stem in stems.items() if stem in _MISSING}
-    numbers = {name: _NUMBERS[stem] for name, stem in stems.items() if stem in _NUMBERS}
+    categories = {name: missing[stem] for name, stem in stems.items() if stem in missing}
+    numbers = {name: known[stem] for name, stem in stems.items() if stem in known}
     rules: dict[str, Rule] = {name: {"missing": codes} for name, codes in categories.items() if codes}
     rules[label] = {"recode": {str(code): name for code, name in enumerate(CLASSES, start=1)}}
     return Codebook(

@@ -45,6 +45,13 @@ _CATEGORIES = {
     (7, 9): "DIQ010 SMQ020 SMQ040 DMQMILIZ DMQADFC DMDCITZN DMDEDUC2 DMDHREDU DMDHREDZ DMDHSEDU DMDHSEDZ",
     (77, 99): "DMDMARTL DMDMARTZ DMDHRMAR DMDHRMAZ DMDBORN4 DMDYRSUS DMDEDUC3 INDHHIN2 INDFMIN2",
 }
+# What the first release did not know, mostly of the cycles before 2011 and after 2018.
+_MORE_LEAKS = r"BPX[SD]AR"
+_MORE_CATEGORIES = {
+    (): "RIDRETH2",
+    (7, 9): "DMDBORN DMDBORN2 DMDHRBRN DMDHRBR2 DMQMILIT DMDEDUC DMDSCHOL",
+    (77, 99): "DMDYRUSZ DMDYRUSR DMDHRBR4 INDHHINC INDFMINC",
+}
 _PACKAGED_FEATURES = """
     AgeInYearsAtScreening Gender RacehispanicOrigin EducationLevelAdults20 MaritalStatus
     RatioOfFamilyIncomeToPoverty CoveredByHealthInsurance GeneralHealthCondition 60SecPulse30SecPulse2
@@ -71,7 +78,9 @@ def load(options: ColumnOptions) -> Dataset:
     survey = survey_options(
         options, label=LABEL, classes=CLASSES, id=table.find("SEQN"), age=age, edges="18,25,35,50,80"
     )
-    return build_dataset(table, survey, _codebook(table, packaged=not options.data))
+    return build_dataset(
+        table, survey, _codebook(table, packaged=not options.data, whole=options.reader_version > 1)
+    )
 
 
 def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:
@@ -110,8 +119,8 @@ def _stages(table: Table) -> pd.Series:
     return stage.map(dict(enumerate(CLASSES))).fillna("").astype(str)
 
 
-def _codebook(table: Table, packaged: bool) -> Codebook:
-    leaks = _matching(table, _LEAKS)
+def _codebook(table: Table, packaged: bool, whole: bool) -> Codebook:
+    leaks = _matching(table, _LEAKS + f"|{_MORE_LEAKS}" * whole)
     notes = ("The label is the stage of the blood pressure measured at one visit, treated or not.",)
     if _PACKAGED_AGE in table.frame:
         origin = ("The data is NHANES 2017-18, as the nhanes package ships it.",) * packaged
@@ -124,7 +133,7 @@ def _codebook(table: Table, packaged: bool) -> Codebook:
         )
     codes = {
         column: [str(code) for code in missing]
-        for missing, names in _CATEGORIES.items()
+        for missing, names in [*_CATEGORIES.items(), *(_MORE_CATEGORIES.items() if whole else ())]
         for column in _matching(table, names.replace(" ", "|"))
     }
     return Codebook(

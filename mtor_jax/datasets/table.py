@@ -22,7 +22,7 @@ def load(options: TableOptions, data: Any = None) -> Dataset:
     table, label = training_table(given, options, options.label)
     if not label:
         raise InputError(f"Name the column of {table.path} that holds the grade, with `label`.")
-    return build_dataset(table, replace(options, label=label), Codebook())
+    return build_dataset(table, replace(options, label=label), Codebook(keeps_codes=False))
 
 
 def read(data: Any, schema: Schema[TableSource], options: TableFileOptions, labelled: bool) -> Dataset:

@@ -1,6 +1,7 @@
 """What the estimators share: reading their input, and predicting from scores and thresholds."""
 
 import dataclasses
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, TypeVar
 
@@ -29,29 +30,39 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     classes: Any
     class_weight: Any
+    sorted_classes: bool = False  # also for the pickles of the first release, which lack it
     thresholds_: np.ndarray
+    _grade_of_column: np.ndarray | None = None
     _link: dict[str, np.ndarray]
     _dtypes: ClassVar[tuple] = (np.float64, np.float32)
 
     @abstractmethod
     def _scores(self, features: np.ndarray, tasks: np.ndarray) -> np.ndarray: ...
 
+    @property
+    def grades_(self) -> np.ndarray:
+        """The labels, lowest first, whatever the order of `classes_`."""
+        return (
+            self.classes_ if self._grade_of_column is None else self.classes_[self._grade_of_column.argsort()]
+        )
+
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
         """The class that has as many thresholds below it as the score has."""
         scores, tasks = self._score_rows(X, task)
-        return self.classes_[np.sum(self.thresholds_[tasks] < scores, axis=1)]
+        return self.grades_[np.sum(self.thresholds_[tasks] < scores, axis=1)]
 
     def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
         """Probabilities `(rows, classes)`, in the order of `classes_`. `predict` need not be their mode."""
         scores, tasks = self._score_rows(X, task)
         at_most = expit(self._link["cuts"][tasks] - self._link["slope"][tasks, None] * scores)
-        return np.diff(np.maximum.accumulate(at_most, axis=1), prepend=0, append=1)
+        return self._as_classes(np.diff(np.maximum.accumulate(at_most, axis=1), prepend=0, append=1))
 
     def decision_function(self, X: Any, task: Any = None) -> np.ndarray:
         """`Σ_{k<c} (s - θ_k)` for each class `c`, which peaks at the prediction; for two classes, `s - θ`."""
         scores, tasks = self._score_rows(X, task)
         margins = scores - self.thresholds_[tasks]
-        return margins[:, 0] if len(self.classes_) == 2 else np.pad(margins.cumsum(1), ((0, 0), (1, 0)))
+        sums = self._as_classes(np.pad(margins.cumsum(1), ((0, 0), (1, 0))))
+        return sums[:, 1] - sums[:, 0] if len(self.classes_) == 2 else sums
 
     def score(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
@@ -66,6 +77,22 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "thresholds_")
+
+    def _as_classes(self, by_grade: np.ndarray) -> np.ndarray:
+        return by_grade if self._grade_of_column is None else by_grade[:, self._grade_of_column]
+
+    def _set_classes(self, grades: np.ndarray) -> None:
+        order = np.argsort(grades)
+        self.classes_, self._grade_of_column = (
+            (grades[order], order) if self.sorted_classes else (grades, None)
+        )
+        if not self.sorted_classes and (np.diff(order) < 0).any():
+            warnings.warn(
+                f"classes_ is {grades.tolist()}, lowest first, but scikit-learn takes it to be sorted. Its "
+                "scores of probabilities, such as roc_auc and neg_log_loss, and cross_val_predict's "
+                "probabilities would be wrong. For those, give classes=[...] with sorted_classes=True.",
+                stacklevel=4,
+            )
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Stores a constructor's `locals()` unchanged, as scikit-learn asks."""
@@ -86,12 +113,19 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_consistent_length(X, groups)
         weights = inputs.check_weights(sample_weight, len(X))
         kept = slice(None) if weights.all() else weights > 0
-        self.classes_, labels = inputs.encode_labels(y[kept], order)
+        names = order
+        if self.sorted_classes:
+            order = inputs.order_as_coded(y, self.classes)
+        grades, labels = inputs.encode_labels(y[kept], order)
+        self._set_classes(grades)
         self.tasks_, tasks = None, np.zeros(len(labels), int)
         if task is not None:
             self.tasks_, tasks = np.unique(inputs.check_tasks(task, len(X))[kept], return_inverse=True)
         counts = np.bincount(labels, weights[kept], len(self.classes_))
-        weights = weights[kept] * inputs.class_factors(self.class_weight, self.classes_, counts)[labels]
+        weights = (
+            weights[kept]
+            * inputs.class_factors(self.class_weight, grades if names is None else names, counts)[labels]
+        )
         groups = None if groups is None else np.asarray(groups)[kept]
         return Rows(
             X[kept], labels, tasks, weights, len(counts), int(tasks.max()) + 1, groups

@@ -25,12 +25,12 @@ class DMTOR(ThresholdClassifier):
         early_stopping: hold out a tenth of the groups, and keep the epoch with the best ranked probability
             score on them. It needs 100 groups; with fewer, all rows train for all epochs.
         patience: stop after this many epochs without a better score.
-        classes, class_weight: see `RMTOR`.
+        classes, class_weight, sorted_classes: see `RMTOR`.
         random_state: seeds the weights, the batches and the held-out rows.
 
     Attributes:
         network_, params_: `network_.apply({"params": params_}, X, positions in tasks_)` gives the scores.
-        thresholds_, classes_, tasks_: see `RMTOR`.
+        thresholds_, classes_, grades_, tasks_: see `RMTOR`.
         history_: a data frame with a row for each epoch.
         best_epoch_: the epoch kept, counted from 1.
     """
@@ -57,6 +57,7 @@ class DMTOR(ThresholdClassifier):
         classes: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,
+        sorted_classes: bool = False,
     ):
         self._keep_parameters(locals())
 

@@ -19,6 +19,18 @@ def declared_order(y: Any, classes: Any) -> np.ndarray | None:
     return np.asarray(classes)
 
 
+def order_as_coded(y: np.ndarray, classes: Any) -> np.ndarray:
+    """The classes or, if `cross_val_predict` has put their sorted places in `y`, those places."""
+    if classes is None:
+        raise ValueError(
+            "sorted_classes=True needs classes=[...], lowest first, since scikit-learn's tools drop the "
+            "order of a categorical y."
+        )
+    classes = np.asarray(classes)
+    coded = y.dtype.kind == "i" and y.min() >= 0 and y.max() == len(classes) - 1
+    return classes.argsort().argsort() if coded and not set(y.tolist()) <= set(classes.tolist()) else classes
+
+
 def encode_labels(y: np.ndarray, order: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, lowest first, and each label's position among them."""
     if order is None:

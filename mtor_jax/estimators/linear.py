@@ -24,7 +24,7 @@ class _LinearClassifier(ThresholdClassifier):
         self.n_iter_ = int(found.result.iterations)
         if message := convergence_warning(found):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        if message := tie_warning(self.thresholds_, rows, self.classes_, self.tasks_):
+        if message := tie_warning(self.thresholds_, rows, self.grades_, self.tasks_):
             warnings.warn(message, stacklevel=3)
         return found
 
@@ -41,20 +41,24 @@ class RMTOR(_LinearClassifier):
         lam: λ, the weight of the L2,1 penalty. `X` is used as given, so scale it first.
         classes: the labels, lowest first. Three or more text labels need it, or an ordered categorical `y`.
         class_weight: None, "balanced", or a dict from label to factor.
+        sorted_classes: sort `classes_`, and the columns that follow it, as scikit-learn's tools expect. It
+            needs `classes`, and reads labels 0, 1, … that are no classes as places in `classes_`.
         loss, rho, outer_thresholds, shared_part, ridge, threshold_penalty, threshold_tie, solver, tol,
             max_iter: see `fit_rmtor`.
 
     Attributes:
         coef_: `(features, tasks)`.
         thresholds_: `(tasks, classes - 1)`.
-        classes_: the labels, lowest first.
+        classes_: the labels, lowest first unless `sorted_classes` is set.
+        grades_: the labels, lowest first.
         tasks_: the tasks, sorted; None if `fit` was given none.
         lam_max_: the least λ at which every weight is zero.
         objective_, n_iter_: the value that the solver reached, and its iterations.
 
     >>> X, task = [[-2.0], [0.0], [2.0]] * 2, ["a"] * 3 + ["b"] * 3
     >>> y = ["low", "mid", "high", "high", "mid", "low"]
-    >>> RMTOR(classes=["low", "mid", "high"]).fit(X, y, task).predict([[2.0], [2.0]], ["a", "b"]).tolist()
+    >>> model = RMTOR(classes=["low", "mid", "high"], sorted_classes=True)
+    >>> model.fit(X, y, task).predict([[2.0], [2.0]], ["a", "b"]).tolist()
     ['high', 'low']
     """
 
@@ -74,6 +78,7 @@ class RMTOR(_LinearClassifier):
         max_iter: int = RmtorOptions.max_iter,
         classes: Any = None,
         class_weight: Any = None,
+        sorted_classes: bool = False,
     ):
         self._keep_parameters(locals())
 
@@ -125,6 +130,7 @@ class RMTORCV(_LinearClassifier):
         classes: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,
+        sorted_classes: bool = False,
     ):
         self._keep_parameters(locals())
 

@@ -111,6 +111,11 @@ def encode_parts(values: Iterable[str], where: str) -> np.ndarray:
     return np.array(named)[codes]
 
 
+def name_key(name: str) -> str:
+    """Equal for two spellings of one patient."""
+    return fold_text(name).removesuffix(".0")
+
+
 def encode_groups(values: Iterable[str], ids: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's group, or its id where it names none, and a note if spellings were merged.
 
@@ -121,12 +126,18 @@ def encode_groups(values: Iterable[str], ids: np.ndarray) -> tuple[np.ndarray, t
     """
     codes, distinct = _distinct(values)
     first = dict.fromkeys(MISSING_WORDS, "")
-    names = [first.setdefault(fold_text(value).removesuffix(".0"), value) for value in distinct]
+    names = [first.setdefault(name_key(value), value) for value in distinct]
     groups = np.array(names)[codes]
     notes: tuple[str, ...] = ()
     if merged := [value for value, name in zip(distinct, names, strict=True) if name not in (value, "")]:
         notes = (
             f"The group {quoted(merged, 3)} joined one that differs only in case, spacing or a last .0.",
+        )
+    plain = set(names)
+    if padded := [name for name in names if name.isdigit() and name != (name.lstrip("0") or "0") in plain]:
+        notes += (
+            f"Warning: {quoted(padded, 3)} and the same without its first zeros count as different patients. "
+            "If a spreadsheet dropped those zeros, mend the cells.",
         )
     return np.where(groups == "", ids, groups), notes
 

@@ -36,7 +36,7 @@ class Dataset:
         weights: the user's sample weights, on any scale.
         parts: the user's own split: "train", "validation", "calibration" or "test" for each row.
         scores: the finer score that each label was cut from, at `score_cuts`.
-        own_ids: whether the ids are the user's names for patients or cases, and so hold in other data too.
+        patients: the user's own name for each row's patient, or "". None means the groups that are no ids.
         remarks: for each row, what makes its prediction doubtful, or "".
         unreadable: for `predict`, the rows whose input could not be read. `take` gives blanks for them,
             their remarks give the cause, and they get no grade.
@@ -60,7 +60,7 @@ class Dataset:
     parts: np.ndarray | None = None
     scores: np.ndarray | None = None
     score_cuts: tuple[float, ...] = ()
-    own_ids: bool = False
+    patients: np.ndarray | None = None
     remarks: np.ndarray | None = None
     unreadable: np.ndarray | None = None
     notes: tuple[str, ...] = ()

@@ -47,13 +47,14 @@ def _findings(
     model: StoredModel, predictor: Predictor, dataset: Dataset, rows: np.ndarray, path: Path | None
 ) -> Findings:
     notes, tables = list(dataset.notes), {}
-    reasons = overlap.recognise(model.arrays["seen"], dataset)
+    reasons, doubts = overlap.recognise(model.arrays["seen"], dataset)
     if seen := [row for row in rows if reasons[row]]:
         tables["seen_in_training"] = pd.DataFrame({"id": dataset.ids[seen], "reason": reasons[seen]})
         notes.append(
             f"Warning: the model was trained on {len(seen)} of these {len(rows)} rows, or on their "
             "patients, so the figures are too good. They are listed in seen_in_training.csv."
         )
+    notes += doubts
     predictions = predictor.predict(dataset, rows)
     notes += predictions.warning_notes()
     for note in notes:

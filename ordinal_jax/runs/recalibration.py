@@ -89,8 +89,8 @@ def _refitted(
 
 
 def _doubts(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> list[str]:
-    notes = []
-    if seen := np.count_nonzero(overlap.recognise(model.arrays["seen"], dataset)[rows]):
+    reasons, notes = overlap.recognise(model.arrays["seen"], dataset)
+    if seen := np.count_nonzero(reasons[rows]):
         notes.append(
             f"Warning: the model has seen {seen:,} of these {len(rows):,} rows, or their patients. If it was "
             "trained on them, the new probabilities are too sure and the grade intervals too narrow."

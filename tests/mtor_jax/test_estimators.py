@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import cohen_kappa_score, get_scorer, log_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from mtor_jax import DMTOR, RMTOR, RMTORCV
+from mtor_jax import DMTOR, RMTOR, RMTORCV, kappa_scorer, neg_mae_scorer, neg_rps_scorer
 
 # One shape for most tests, so that they share their compiled code.
 RANDOM = np.random.default_rng(0)
@@ -40,6 +41,7 @@ def test_the_attributes_give_the_prediction(fitted):
     assert fitted.score(X, Y, TASK) == np.mean(prediction == Y) > 0.7
 
 
+@pytest.mark.filterwarnings("ignore:classes_ is")
 @pytest.mark.parametrize("names", [[0, 1, 3], [-5, -1, 0], ["None", "mild", "NA"], ["low", "mid", "high"]])
 def test_any_ordered_labels_work(fitted, names):
     y, expected = np.array(names)[Y], np.array(names)[fitted.predict(X, TASK)]
@@ -147,6 +149,66 @@ def test_a_search_over_a_pipeline_routes_the_task_with_data_frames():
         assert search.best_params_ == {"rmtor__lam": 0.01}
         assert np.mean(best.predict(frame, task=TASK) == Y) > 0.7
     assert best[-1].feature_names_in_.tolist() == list("abcd")
+
+
+GRADES = np.array(["low", "mid", "high"])
+
+
+def test_an_order_that_scikit_learn_would_misread_warns(fitted):
+    with pytest.warns(UserWarning, match="takes it to be sorted.*sorted_classes=True"):
+        model = RMTOR(classes=GRADES).fit(X, GRADES[Y], TASK)
+    assert model.classes_.tolist() == model.grades_.tolist() == GRADES.tolist()
+    with pytest.raises(ValueError, match="needs classes="):
+        RMTOR(sorted_classes=True).fit(X, pd.Categorical(GRADES[Y], GRADES, ordered=True))
+
+
+def test_with_sorted_classes_scikit_learns_scores_are_those_of_numbers(fitted):
+    model = RMTOR(classes=GRADES, sorted_classes=True).fit(X, GRADES[Y], TASK)
+    assert (model.classes_.tolist(), model.grades_.tolist()) == (sorted(GRADES), GRADES.tolist())
+    prediction = GRADES[fitted.predict(X, TASK)]
+    np.testing.assert_array_equal(model.predict(X, TASK), prediction)
+    np.testing.assert_array_equal(model.classes_[model.decision_function(X, TASK).argmax(1)], prediction)
+    assert log_loss(GRADES[Y], model.predict_proba(X, TASK)) == pytest.approx(
+        log_loss(Y, fitted.predict_proba(X, TASK))
+    )
+
+    ill = X[:, 0] + X[:, 1] ** 3 > 0
+    y = np.where(ill, "ill", "well")
+    binary = RMTOR(classes=["well", "ill"], sorted_classes=True).fit(X, y)
+    assert get_scorer("roc_auc")(binary, X, y) == pytest.approx(roc_auc_score(ill, X @ binary.coef_[:, 0]))
+
+
+def test_with_sorted_classes_cross_val_predict_keeps_the_order():
+    folds = [
+        (np.arange(170) % 4 < 2, np.arange(170) % 4 > 1),
+        (np.arange(170) % 4 > 1, np.arange(170) % 4 < 2),
+    ]
+    folds = [tuple(map(np.flatnonzero, fold)) for fold in folds]
+    usual = {"cv": folds, "method": "predict_proba"}
+    model = RMTOR(classes=GRADES, sorted_classes=True, class_weight={"high": 2})
+    found = cross_val_predict(model, X, GRADES[Y], **usual)
+    np.testing.assert_allclose(
+        found, cross_val_predict(RMTOR(class_weight={2: 2}), X, Y, **usual)[:, [2, 0, 1]]
+    )
+
+
+def test_our_scorers_know_the_order_and_pass_the_task(fitted):
+    scoring = {"mae": neg_mae_scorer, "kappa": kappa_scorer, "rps": neg_rps_scorer}
+    prediction, at_most = fitted.predict(X, TASK), fitted.predict_proba(X, TASK).cumsum(1)
+    expected = {
+        "mae": -np.abs(prediction - Y).mean(),
+        "kappa": cohen_kappa_score(Y, prediction, weights="quadratic"),
+        "rps": -((at_most[:, 0] - (Y < 1)) ** 2 + (at_most[:, 1] - (Y < 2)) ** 2).mean() / 2,
+    }
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(RMTOR(classes=GRADES, sorted_classes=True))
+        search = GridSearchCV(
+            pipeline, {}, scoring=scoring, refit="mae", cv=[(np.arange(170),) * 2], error_score="raise"
+        )
+        search = pickle.loads(pickle.dumps(search.fit(X, GRADES[Y], task=TASK)))
+    for name, value in expected.items():
+        assert search.cv_results_[f"mean_test_{name}"] == pytest.approx([value])
+    assert neg_mae_scorer(fitted, X, Y, TASK, sample_weight=prediction == Y) == 0
 
 
 _MEDIAN = {"check_classifiers_train": "predict gives the median class, which need not be the likeliest"}

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.cache import digest
-from ordinal_jax.data.classes import check_classes, encode_parts, quoted
+from ordinal_jax.data.classes import check_classes, comparable, encode_parts, quoted
 from ordinal_jax.data.columns import rows
 from ordinal_jax.data.columns.bins import bin_names, parse_edges
-from ordinal_jax.data.columns.checks import check_features
+from ordinal_jax.data.columns.checks import check_features, check_grades
 from ordinal_jax.data.columns.codebook import Codebook
 from ordinal_jax.data.columns.concerns import Concern, summarise
 from ordinal_jax.data.columns.options import TableOptions
@@ -20,9 +20,10 @@ from ordinal_jax.data.columns.roles import Roles, assign_roles
 from ordinal_jax.data.columns.rules import apply_rules, describe_rule, parse_rules
 from ordinal_jax.data.columns.source import Column, TableSource, TaskColumn
 from ordinal_jax.data.columns.tasks import describe_task_column, encode_tasks
+from ordinal_jax.data.columns.value_labels import label_values
 from ordinal_jax.data.columns.values import describe_values, encode_columns, infer_column
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.tables.numbers import is_missing
+from ordinal_jax.data.tables.numbers import is_missing, parse_numbers
 from ordinal_jax.data.tables.table import INDEX, ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
 
@@ -30,10 +31,14 @@ from ordinal_jax.errors import InputError
 def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Dataset:
     roles = assign_roles(table, options, codebook)
     rules = parse_rules(table, options, {*roles.features, *roles.task_edges}, codebook.rules)
-    table = replace(apply_rules(table, rules), key=roles.single["id"])
-    task_columns, concerns = _read_tasks(table, roles, codebook)
-    label = roles.single["label"]
+    label, strict = roles.single["label"], options.reader_version > 1
     assert label is not None
+    ordered = bool(options.classes or label in table.orders)
+    coded, rules, concerns = label_values(table, rules, _worded(table, roles, options, codebook))
+    worded = coded.orders.keys() - table.orders.keys()
+    roles = roles._replace(categorical=roles.categorical | worded)
+    table = replace(apply_rules(coded, rules), key=roles.single["id"])
+    task_columns, task_concerns = _read_tasks(table, roles, codebook)
     source = TableSource(
         label=label,
         id=None if table.key in (INDEX, ROW_NUMBER) else table.key,
@@ -47,13 +52,16 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
     table, ids, labels, classes, left_out = rows.usable_rows(
         table, source, _classes(options, table.orders.get(label, ())), codebook.left_out
     )
-    columns, feature_concerns = _read_features(table, roles, codebook)
+    columns, feature_concerns = _read_features(table, roles, codebook, strict)
     source = replace(source, columns=tuple(columns))
-    concerns += feature_concerns
+    if options.label_bins or not ordered:
+        cells = (coded if label in worded else table).frame[label].loc[table.frame.index]
+        concerns += check_grades(label, parse_numbers(cells, table.decimal))
+    concerns += task_concerns + feature_concerns
     matrix = encode_columns(table, source.columns)
     concerns += check_features(source.columns, matrix, labels, classes, source.group is not None)
     tasks, task_names = encode_tasks(table, source.task)
-    groups, group_notes = rows.read_groups(table, source.group, ids)
+    groups, group_notes = rows.read_groups(table, source.group, ids, strict and table.key is not None)
     split = roles.single["split_column"]
     notes = (
         *codebook.notes,
@@ -77,15 +85,34 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
         parts=encode_parts(table.frame[split], f"{table.path}: column {split!r}") if split else None,
         scores=table.numbers(source.label) if source.label_bins else None,
         score_cuts=source.label_bins,
-        own_ids=table.key not in (None, ROW_NUMBER),
+        patients=rows.read_patients(table, source),
         notes=notes,
         listings={"columns": _list_columns(table, source, roles, concerns, matrix), **left_out.listings},
         table=table,
     )
 
 
-def _read_features(table: Table, roles: Roles, codebook: Codebook) -> tuple[list[Column], list[Concern]]:
-    readings = [infer_column(table, name, categorical=name in roles.categorical) for name in roles.features]
+def _worded(table: Table, roles: Roles, options: TableOptions, codebook: Codebook) -> set[str]:
+    """The columns whose value labels count. What is cut into bins, or named by its codes, stays a number."""
+    if codebook.keeps_codes:
+        return set()
+    names = {*roles.features, *roles.task_edges, roles.single["split_column"] or ""}
+    label = roles.single["label"] or ""
+    words = set(map(comparable, table.value_labels.get(label, {}).values()))
+    if not options.label_bins and (not options.classes or words & set(map(comparable, options.classes))):
+        names.add(label)
+    return (
+        names - {name for name, edges in roles.task_edges.items() if edges} - {roles.single["sample_weight"]}
+    )
+
+
+def _read_features(
+    table: Table, roles: Roles, codebook: Codebook, strict: bool
+) -> tuple[list[Column], list[Concern]]:
+    readings = [
+        infer_column(table, name, categorical=name in roles.categorical, strict=strict)
+        for name in roles.features
+    ]
     columns = [reading.column for reading in readings if reading.column]
     if not columns:
         raise InputError(

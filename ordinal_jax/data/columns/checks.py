@@ -33,6 +33,22 @@ def check_features(
         yield from _check_values(column, values[~np.isnan(values)], grouped)
 
 
+def check_grades(name: str, numbers: np.ndarray) -> Iterator[Concern]:
+    """`numbers` are the label's, before any are cut into bins."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    odd = _outlying_codes(distinct)
+    if len(distinct) > 3 and distinct[-1] - distinct[-2] > 2 * (distinct[-2] - distinct[0]):
+        odd.append(distinct[-1])  # such as 33, typed for 3
+    if len(distinct) > 3 and distinct[0] == -1 and distinct[1] >= 0 and distinct[-1] > 1:
+        odd.append(-1)
+    if codes := ",".join(map(format_number, sorted(set(odd)))):
+        text = (
+            f"is the label, and has {codes} in {np.isin(numbers, odd).sum():,} rows, which looks like a code "
+            f"for no answer, yet counts as a grade. If it is none, add `missing='{name}:{codes}'`."
+        )
+        yield Concern("label codes", name, text)
+
+
 def _check_values(column: Column, known: np.ndarray, grouped: bool) -> Iterator[Concern]:
     name = column.name
     numbers = np.empty(0) if column.levels is not None else known.astype(float) + column.offset

@@ -23,6 +23,7 @@ class Codebook:
         leaks: the columns that define or betray the label, which are features only if `features` names them.
         age: the column that task names call "age".
         left_out: for each row, why it is no sample, or "".
+        keeps_codes: whether a file's value labels are passed over, since the rules speak of codes.
         notes: sentences for the report.
     """
 
@@ -32,6 +33,7 @@ class Codebook:
     leaks: Collection[str] = ()
     age: str | None = None
     left_out: np.ndarray | None = None
+    keeps_codes: bool = True
     notes: tuple[str, ...] = ()
 
 

@@ -17,11 +17,11 @@ class Concern(NamedTuple):
     text: str
 
 
-def summarise(concerns: Iterable[Concern]) -> Iterator[str]:
+def summarise(concerns: Iterable[Concern], listed_in: str = "columns.csv") -> Iterator[str]:
     kinds = collections.defaultdict(list)
     for concern in concerns:
         kinds[concern.kind].append(concern)
     for alike in kinds.values():
-        yield from (f"Column {concern.column!r} {concern.text}" for concern in alike[:_IN_FULL])
+        yield from (f"Warning: column {concern.column!r} {concern.text}" for concern in alike[:_IN_FULL])
         if rest := [concern.column for concern in alike[_IN_FULL:]]:
-            yield f"The like holds for {quoted(rest)}; columns.csv has each warning."
+            yield f"The like holds for {quoted(rest)}; {listed_in} has each warning."

@@ -9,14 +9,17 @@ from ordinal_jax.cache import digest
 from ordinal_jax.data.classes import comparable, quoted
 from ordinal_jax.data.columns import rows
 from ordinal_jax.data.columns.building import make_take
+from ordinal_jax.data.columns.concerns import summarise
+from ordinal_jax.data.columns.drift import compare_columns
 from ordinal_jax.data.columns.rules import apply_rules
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.columns.tasks import encode_tasks
+from ordinal_jax.data.columns.value_labels import with_known_words
 from ordinal_jax.data.columns.values import encode_columns
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.data.sources import Schema
 from ordinal_jax.data.tables.numbers import is_missing, parse_numbers
-from ordinal_jax.data.tables.table import ROW_NUMBER, Table
+from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
 _REMEDY = "The model reads numbers there. Correct it, or empty the cell."
@@ -32,6 +35,7 @@ def read_new_rows(
 ) -> Dataset:
     """If `labelled`, the rows that can be scored, less those with one of `reasons`; else every row."""
     source, classes = schema.source, schema.classes
+    table = with_known_words(table, source, classes)
     table = apply_rules(_with_model_names(table, source, labelled, schema.by), source.rules)
     present = {role: name if (name := getattr(source, role)) in table.frame else None for role in _OPTIONAL}
     present["id"] = rows.id_column(table, source)
@@ -42,10 +46,10 @@ def read_new_rows(
         ids, labels = rows.read_ids(table, present["id"]), _labels_where_known(table, source, classes)
     matrix = encode_columns(table, source.columns, _REMEDY)
     tasks, remarks = _tasks(table, schema)
-    _remark_on_values(remarks, table, matrix, source)
+    concerns = compare_columns(remarks, table, matrix, source)
     return Dataset(
         ids=ids,
-        groups=rows.read_groups(table, present["group"], ids)[0],
+        groups=rows.read_groups(table, present["group"], ids, labelled and present["id"] is not None)[0],
         labels=labels,
         classes=classes,
         take=make_take(matrix, tasks),
@@ -54,9 +58,14 @@ def read_new_rows(
         tasks=tasks,
         task_names=schema.task_names,
         weights=rows.read_weights(table, present["sample_weight"]) if labelled else None,
-        own_ids=present["id"] not in (None, ROW_NUMBER),
+        patients=rows.read_patients(table, source),
         remarks=remarks,
-        notes=(*table.notes, *_absence_notes(source, present, labelled), *left_out.notes),
+        notes=(
+            *table.notes,
+            *_absence_notes(source, present, labelled),
+            *left_out.notes,
+            *summarise(concerns, "the column of warnings"),
+        ),
         listings=left_out.listings,
         table=table,
     )
@@ -131,21 +140,3 @@ def _tasks(table: Table, schema: Schema[TableSource]) -> tuple[np.ndarray, np.nd
         tasks[whole] = np.array([known.index(name) for name in names])[own]
     remarks[sizes[tasks] == 0] = "its task had no training rows"
     return tasks, remarks
-
-
-def _remark_on_values(remarks: np.ndarray, table: Table, matrix: np.ndarray, source: TableSource) -> None:
-    """A number is far out if it passes the training range by more than half of that range's width."""
-    for column, values in zip(source.columns, matrix.T, strict=True):
-        name = column.name
-        if (seen := source.seen.get(name)) is None:
-            continue
-        if seen.range is None:
-            codes = np.flatnonzero(pd.Index(column.levels).isin(seen.levels))
-            odd, remark = ~np.isin(values, codes) & ~np.isnan(values), "is an unseen category"
-        else:
-            low, high = seen.range
-            odd = np.abs(values.astype(float) + column.offset - (low + high) / 2) > high - low
-            remark = f"is far outside the training range of {low:.7g} to {high:.7g}"
-        texts = (f"{name} " + table.frame[name][odd] + f" {remark}").to_numpy(object)
-        remarks[odd] = np.where(remarks[odd] == "", texts, remarks[odd] + "; " + texts)
-    remarks[np.isnan(matrix).all(axis=1)] = "empty row: every feature is missing"

@@ -27,6 +27,13 @@ class ColumnOptions(DatasetOptions, TableFileOptions):
         (), "COLUMN:CODE,CODE makes these values missing; with no column, in every feature.", repeat=True
     )
     recode: tuple[str, ...] = option((), "COLUMN:OLD=NEW,OLD=NEW replaces values.", repeat=True)
+    reader_version: int = option(
+        2,
+        "1 reads the columns as the first release did, to repeat its runs.",
+        choices=(1, 2),
+        since=2,
+        before=1,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

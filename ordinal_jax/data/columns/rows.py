@@ -11,7 +11,7 @@ from ordinal_jax.data.columns.bins import cut
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.columns.values import read_numbers
 from ordinal_jax.data.tables.numbers import is_missing
-from ordinal_jax.data.tables.table import Table
+from ordinal_jax.data.tables.table import ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
 
 MAX_ID_CHARACTERS = 300
@@ -39,19 +39,32 @@ def read_ids(table: Table, column: str | None) -> np.ndarray:
     )
 
 
-def read_groups(table: Table, column: str | None, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each row's group, and what the user should know of them."""
+def read_groups(
+    table: Table, column: str | None, ids: np.ndarray, join_spellings: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Each row's group, and what the user should know of them. With no `column`, the ids make the groups."""
     if column is None:
-        if repeats := int(pd.Series(ids).duplicated().sum()):
-            return ids, [
+        groups, notes = encode_groups(ids, ids) if join_spellings else (ids, ())
+        if repeats := int(pd.Series(groups).duplicated().sum()):
+            notes += (
                 f"{repeats:,} rows repeat an earlier id, and there is no `group`. Rows with one id are taken "
-                "for one patient, and stay on one side of the split. If that is wrong, set `group`."
-            ]
-        return ids, []
+                "for one patient, and stay on one side of the split. If that is wrong, set `group`.",
+            )
+        return groups, list(notes)
     groups, notes = encode_groups(_names(table, column), ids)
     if absent := is_missing(table.frame[column]).sum():
         return groups, [*notes, f"{absent:,} rows have no {column!r}, so each is a group by its id."]
     return groups, list(notes)
+
+
+def read_patients(table: Table, source: TableSource) -> np.ndarray:
+    """The user's own name for each row's patient, or "". An id that is a date names nobody."""
+    column = source.group or id_column(table, source)
+    if column is None or column == ROW_NUMBER or column not in table.frame:
+        return np.full(len(table.frame), "")
+    cells = table.frame[column]
+    dated = cells.str.fullmatch(r"\d{4}-\d\d-\d\d([ T].*)?").to_numpy() & (not source.group)
+    return np.where(is_missing(cells) | dated, "", _names(table, column))
 
 
 def read_weights(table: Table, column: str | None) -> np.ndarray | None:

@@ -49,15 +49,15 @@ def parse_rules(
 def apply_rules(table: Table, rules: Mapping[str, Rule]) -> Table:
     frame = table.frame.copy(deep=False)
     for name in rules.keys() & set(frame.columns):
-        frame[name] = _apply(frame[name], rules[name], table.decimal)
+        frame[name] = apply_rule(frame[name], rules[name], table.decimal)
     orders = dict(table.orders)
     for name in rules.keys() & orders.keys():
-        changed = _apply(pd.Series(orders[name]), rules[name], table.decimal)
+        changed = apply_rule(pd.Series(orders[name]), rules[name], table.decimal)
         orders[name] = tuple(changed[changed != ""].unique())
     return replace(table, frame=frame, orders=orders)
 
 
-def _apply(cells: pd.Series, rule: Rule, decimal: str) -> pd.Series:
+def apply_rule(cells: pd.Series, rule: Rule, decimal: str) -> pd.Series:
     changes = {comparable(code): "" for code in rule.get("missing", ())}
     for old, new in rule.get("recode", {}).items():
         changes[comparable(old)] = new.replace(".", decimal) if isinstance(comparable(new), float) else new

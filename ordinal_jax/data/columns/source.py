@@ -8,6 +8,9 @@ import numpy as np
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Source
 
+TAIL = 0.05
+"""The share of a column's training values on either side of its usual ones."""
+
 
 class Rule(TypedDict, total=False):
     """What is done to one column's cells first. Each part looks at the cell as the file has it."""
@@ -38,10 +41,17 @@ class TaskColumn:
 
 @dataclass(frozen=True)
 class Seen:
-    """What the training rows held in one column: its `levels`, or its least and greatest number."""
+    """What the training rows held in one column: its `levels`, or its least and greatest number.
+
+    Attributes:
+        missing: the share of gaps.
+        nonzero: of the numbers other than 0, the least, and the two that cut off a `TAIL` each.
+    """
 
     levels: tuple[str, ...] | None = None
     range: tuple[float, float] | None = None
+    missing: float | None = None
+    nonzero: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +80,7 @@ class TableSource(Source):
     def trained_on(self, dataset: Dataset, rows: np.ndarray) -> Self:
         inputs = dataset.take(rows)
         seen = {
-            column.name: _seen(column, known)
+            column.name: _seen(column, known, 1 - len(known) / len(values))
             for column, values in zip(self.columns, inputs["columns"].T, strict=True)
             if len(known := values[~np.isnan(values)].astype(float))
         }
@@ -78,7 +88,12 @@ class TableSource(Source):
         return replace(self, seen=seen, task_rows=tuple(task_rows))
 
 
-def _seen(column: Column, known: np.ndarray) -> Seen:
+def _seen(column: Column, known: np.ndarray, missing: float) -> Seen:
     if column.levels is not None:
-        return Seen(levels=tuple(column.levels[int(code)] for code in np.unique(known)))
-    return Seen(range=(float(known.min() + column.offset), float(known.max() + column.offset)))
+        return Seen(levels=tuple(column.levels[int(code)] for code in np.unique(known)), missing=missing)
+    numbers = np.sort(known + column.offset)
+    seen = Seen(range=(float(numbers[0]), float(numbers[-1])), missing=missing)
+    if not len(others := numbers[numbers != 0]):
+        return seen
+    tail = int(TAIL * len(others))
+    return replace(seen, nonzero=(float(others[0]), float(others[tail]), float(others[-1 - tail])))

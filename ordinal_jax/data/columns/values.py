@@ -9,6 +9,7 @@ import pandas as pd
 from ordinal_jax.data.classes import comparable, quoted
 from ordinal_jax.data.columns.concerns import Concern
 from ordinal_jax.data.columns.levels import ABSENT, encode_levels, find_levels
+from ordinal_jax.data.columns.measurements import begin_with_numbers, has_one_unit, has_pairs, has_plain_units
 from ordinal_jax.data.columns.source import Column
 from ordinal_jax.data.tables.numbers import is_missing, is_number
 from ordinal_jax.data.tables.table import Table
@@ -19,7 +20,6 @@ MAX_UNDECLARED_LEVELS = 100
 MAX_MAGNITUDE = 1e30
 
 _FEW_LEVELS = 10
-_NUMBER_WITH_UNIT = r"[^\w\s]?\s?[-+]?[0-9]+([.,][0-9]{3})*([.,][0-9]+)?\s?[^0-9]*"
 
 
 class Reading(NamedTuple):
@@ -29,7 +29,8 @@ class Reading(NamedTuple):
     concerns: tuple[Concern, ...] = ()
 
 
-def infer_column(table: Table, name: str, *, categorical: bool) -> Reading:
+def infer_column(table: Table, name: str, *, categorical: bool, strict: bool) -> Reading:
+    """If `strict`, measurements that the first release took for categories are refused."""
     counts = table.frame[name].value_counts(sort=False)
     counts = counts[~is_missing(counts.index.to_series())]
     if counts.empty:
@@ -38,20 +39,32 @@ def infer_column(table: Table, name: str, *, categorical: bool) -> Reading:
         return _declared_categories(table, name)
     cells = counts.index.to_series()
     numeric = is_number(cells)
-    if numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2 or _has_units(cells):
+    many = len(cells) > _FEW_LEVELS
+    mostly = numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2
+    if mostly or (many and (has_plain_units(cells) or (strict and has_one_unit(cells)))):
         return Reading(Column(name, offset=_offset(read_numbers(table, name))))
-    return _categories(table, name, list(cells[numeric]))
-
-
-def _has_units(distinct: pd.Series) -> bool:
-    """Whether these are measurements like 12% or 5 mg, which must not pass for categories."""
-    return len(distinct) > _FEW_LEVELS and distinct.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.5
+    if strict and many and has_pairs(cells):
+        cause = f"is two numbers. Give each a column, or add `drop='{name}'` or `categorical='{name}'`."
+        raise table.refusal(name, table.frame[name].str.contains("/").to_numpy(), cause)
+    reading = _categories(table, name, list(cells[numeric]))
+    if (
+        reading.column
+        and not numeric.any()
+        and (has_pairs(cells) or has_one_unit(cells) or (many and begin_with_numbers(cells)))
+    ):
+        text = (
+            f"holds {quoted(list(cells), 3)}, which look like measurements, yet it is read as categories. "
+            "Keep only a number in each cell, or name the column in `categorical`."
+        )
+        return Reading(reading.column, (*reading.concerns, Concern("measurements", name, text)))
+    return reading
 
 
 def read_numbers(table: Table, name: str, remedy: str | None = None) -> np.ndarray:
     remedy = remedy or (
-        f"Say what it means: `missing='{name}:VALUE'` for no value, `recode='{name}:VALUE=NUMBER'`, "
-        f"`censored='{name}'` to read >1700 as 1700, or `categorical='{name}'` if these are categories."
+        f"Keep units out of the cells, or say what it means: `missing='{name}:VALUE'` for no value, "
+        f"`recode='{name}:VALUE=NUMBER'`, `censored='{name}'` to read >1700 as 1700, or "
+        f"`categorical='{name}'` if these are categories."
     )
     numbers = table.numbers(name, remedy)
     if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():

@@ -1,8 +1,6 @@
 """Makes a table of a DataFrame, whose cells are then read as those of a file are."""
 
-import datetime
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ordinal_jax.data.tables.columnar import as_text
+from ordinal_jax.data.tables.cells import pandas_text, value_text
 from ordinal_jax.data.tables.grid import Grid
 from ordinal_jax.data.tables.limits import check_shape
 from ordinal_jax.data.tables.options import TableFileOptions
@@ -58,7 +56,7 @@ def _index_columns(index: pd.Index, taken: set[str]) -> tuple[dict[str, pd.Index
     """The columns that the index adds, and the one that names the rows."""
     if index.nlevels > 1:
         levels = {_name(name): index.get_level_values(name) for name in index.names if name is not None}
-        joined = pd.Index(["/".join(map(_text, parts)) for parts in index])
+        joined = pd.Index(["/".join(value_text(part, DEFAULTS) for part in parts) for parts in index])
         return {INDEX: joined} | {name: level for name, level in levels.items() if name not in taken}, INDEX
     if index.name is not None:
         name = _name(index.name)
@@ -73,24 +71,8 @@ def _index_columns(index: pd.Index, taken: set[str]) -> tuple[dict[str, pd.Index
 
 def _cells(name: str, values: pd.Series | pd.Index, options: TableFileOptions) -> pa.Array:
     try:
-        codes, found = pd.factorize(values)
-        distinct = pd.Index(found)
-        if isinstance(distinct, pd.CategoricalIndex):
-            distinct = distinct.categories[distinct.codes]
-        if distinct.dtype.kind in "iuf" or isinstance(distinct.dtype, pd.StringDtype):
-            texts = as_text(pa.array(distinct.to_numpy()), options)
-        else:
-            texts = pa.array([_text(value, options) for value in distinct], pa.large_string())
+        return pandas_text(values, options)
     except (TypeError, NotImplementedError, UnicodeError) as error:
         raise InputError(
             f"{IN_MEMORY}, column {name!r}: its values are neither numbers nor text. Remove the column."
         ) from error
-    return texts.take(pa.array(codes, mask=codes < 0)).fill_null("")
-
-
-def _text(value: Any, options: TableFileOptions = DEFAULTS) -> str:
-    if isinstance(value, float | np.floating | Decimal):
-        return str(value).removesuffix(".0").replace(".", "," if options.decimal == "comma" else ".")
-    if isinstance(value, bytes):
-        return value.decode(options.encoding)
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.datetime) else str(value)

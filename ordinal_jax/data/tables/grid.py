@@ -1,7 +1,7 @@
 """Finds the header among the rows of a text file or a sheet, and gathers the cells below it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _BLOCK_CELLS = 2**19
 class Grid(NamedTuple):
     """A file's content, whatever its format: a name and text for each column, and a line for each row.
 
-    `unit` is what messages call a line, and `index` lists the columns that were a DataFrame's index.
+    `unit` is what messages call a line, and the last two are those of a `Table`.
     """
 
     names: list[str]
@@ -30,6 +30,7 @@ class Grid(NamedTuple):
     notes: tuple[str, ...] = ()
     unit: str = "line"
     index: tuple[str, ...] = ()
+    value_labels: Mapping[str, Mapping[str, str]] = {}
 
 
 def gather(path: Path, rows: Iterator[Row], header_row: int | None, *, ragged: bool = False) -> Grid:

@@ -1,4 +1,4 @@
-"""Reads a table from a CSV, TSV, xlsx, Parquet or SAS transport file, every cell as text."""
+"""Reads a table from a text file, a workbook, or a file of Parquet, SAS, SPSS or Stata, all as text."""
 
 import collections
 import re
@@ -9,25 +9,26 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from ordinal_jax.data.tables.columnar import read_parquet, read_transport
 from ordinal_jax.data.tables.delimited import read_delimited
 from ordinal_jax.data.tables.grid import Grid
 from ordinal_jax.data.tables.limits import check_bytes
 from ordinal_jax.data.tables.numbers import find_decimal_mark
 from ordinal_jax.data.tables.options import DECIMAL_MARKS, TableFileOptions
+from ordinal_jax.data.tables.parquet import read_parquet
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.data.tables.writing import unescape
 from ordinal_jax.errors import InputError
 
 DEFAULTS = TableFileOptions()
-_ENDINGS = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq", ".xpt")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".json", ".zip")
+_ENDINGS = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+_STATISTICAL = (".xpt", ".sas7bdat", ".sav", ".zsav", ".dta")
+_OTHER_FORMATS = (".xlsb", ".numbers", ".por", ".rds", ".rdata", ".json", ".zip")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def is_table(path: Path) -> bool:
     """Whether the ending names a table, even one in a format that `read_table` refuses."""
-    return path.name.lower().removesuffix(".gz").endswith((*_ENDINGS, *_OTHER_FORMATS))
+    return path.name.lower().removesuffix(".gz").endswith((*_ENDINGS, *_STATISTICAL, *_OTHER_FORMATS))
 
 
 def read_table(
@@ -35,7 +36,7 @@ def read_table(
 ) -> Table:
     """Reads the format that the file's ending names; any ending that names none is delimited text.
 
-    A Parquet or SAS file's columns are read only if `wanted`, which saves most of a wide survey's memory.
+    Where the format allows, only the `wanted` columns are read, which saves most of a wide survey's memory.
     """
     if not path.is_file():
         raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}. Give a table's path.")
@@ -62,7 +63,16 @@ def as_table(path: Path, grid: Grid, options: TableFileOptions, separator: str |
     notes = grid.notes
     if _SUMMARY.fullmatch(word := next(filter(None, filled.iloc[-1]))):
         notes += (f"The last row of {path.name} begins with {word!r}. If it sums up the others, remove it.",)
-    return Table(path, filled, decimal, doubtful, tuple(frame.index[empty].tolist()), notes, grid.index)
+    return Table(
+        path,
+        filled,
+        decimal,
+        doubtful,
+        tuple(frame.index[empty].tolist()),
+        notes,
+        grid.index,
+        value_labels=grid.value_labels,
+    )
 
 
 def _read_grid(
@@ -76,10 +86,16 @@ def _read_grid(
         return read_workbook(path, options), None
     if ending in (".parquet", ".pq"):
         return read_parquet(path, options, wanted), None
-    if ending == ".xpt":
-        return read_transport(path, options, wanted), None
+    if ending in (".xls", ".ods"):
+        from ordinal_jax.data.tables.other_workbooks import read_other_workbook
+
+        return read_other_workbook(path, options), None
+    if ending in _STATISTICAL:
+        from ordinal_jax.data.tables.statistical import read_statistical
+
+        return read_statistical(path, ending, options, wanted), None
     if ending in _OTHER_FORMATS:
-        raise InputError(f"{path}: {ending} files are not read. Give a CSV, TSV, xlsx, Parquet or XPT file.")
+        raise InputError(f"{path}: {ending} files are not read. Save the table as CSV, xlsx or Parquet.")
     return read_delimited(path, options)
 
 

@@ -23,7 +23,7 @@ class Table:
     Attributes:
         path: the file, for messages.
         frame: text cells without surrounding spaces, "" where empty, indexed by the file's line numbers
-            (a sheet's row numbers; in Parquet and XPT files, records from 1; in a DataFrame, rows from 0).
+            (a sheet's row numbers; in a DataFrame, rows from 0; in any other format, rows from 1).
         decimal: the decimal mark.
         doubtful_marks: the marks that may as well part thousands here, so that 1,234 cannot be read.
         empty_lines: the rows that have cells, all of them empty. They are not in `frame`.
@@ -32,6 +32,7 @@ class Table:
         key: the column that names the rows, unless the user names another.
         orders: for the columns whose type puts their values in order, those values.
         categorical: the columns whose type says that their numbers are categories.
+        value_labels: for the columns of SPSS, Stata and SAS that have them, the words for the codes.
     """
 
     path: Path
@@ -44,6 +45,7 @@ class Table:
     key: str | None = None
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     categorical: tuple[str, ...] = ()
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def place(self, line: int) -> str:
         """Such as "line 7"."""

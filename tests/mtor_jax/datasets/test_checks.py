@@ -4,6 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from mtor_jax.datasets import table
 from ordinal_jax.data.columns.options import TableOptions
+from ordinal_jax.errors import InputError
 
 ROWS = np.arange(60)
 
@@ -33,7 +34,7 @@ def grades(clinic):
 def test_a_suspect_column_earns_one_warning(clinic, load, make, warning):
     dataset = load(clinic.assign(extra=make(grades(clinic))))
     (note,) = dataset.notes
-    assert note.startswith("Column 'extra'") and warning in note
+    assert note.startswith("Warning: column 'extra'") and warning in note
     assert warning in dataset.listings["columns"]["warning"].iloc[-1]
 
 
@@ -70,3 +71,48 @@ def test_the_leaks_of_raw_brfss_are_found(shared_data):
     path = shared_data / "tables/smart2017_ohio_raw.csv.gz"
     columns = table.load(TableOptions(data=str(path), label="_BMI5CAT")).listings["columns"]
     assert list(columns["column"][columns["warning"].str.contains("label away")]) == ["_BMI5", "_RFBMI5"]
+
+
+@pytest.mark.parametrize(
+    "form", ["{} kg/m2", "{}.2 x10^9/L", "1{}/80", "{} mL/min/1.73 m2", "{}×10⁹/l", "{} /mm3"]
+)
+def test_measurements_written_as_text_never_pass_in_silence(clinic, load, form):
+    many, few = (clinic.assign(extra=[form.format(20 + row % count) for row in ROWS]) for count in (20, 4))
+    with pytest.raises(InputError, match=r"line 2, column 'extra'.*`categorical='extra'"):
+        load(many)
+    for dataset in (load(few), load(many, reader_version=1)):
+        assert "look like measurements" in dataset.notes[0]
+    assert load(many, categorical=("extra",)).notes == ()
+
+
+@pytest.mark.parametrize(
+    "form", ["2020-01-{}", "{}/01/2020", "{}JAN2020", "{} Jan 20", "12:{}", "{0}-{0}9", "E{}.9"]
+)
+def test_dates_ranges_and_codes_are_no_measurements(clinic, load, form):
+    dataset = load(clinic.assign(extra=[form.format(10 + row % 15) for row in ROWS]))
+    assert len(dataset.source.columns[-1].levels) == 15
+
+
+@pytest.mark.parametrize(("lowest", "code"), [(1, 99), (1, -1), (0, -1), (0, 9), (1, -9), (1, 33)])
+def test_a_code_among_numeric_grades_earns_a_warning_whose_flag_removes_it(clinic, load, lowest, code):
+    frame = clinic.assign(stage=(grades(clinic) + lowest).mask(ROWS < 2, code))
+    for cut in ({}, {"label_bins": (2.0,)}):
+        (note,) = load(frame, classes=(), **cut).notes
+        assert f"has {code} in 2 rows" in note and f"`missing='stage:{code}'`" in note
+    assert len(load(frame, classes=(), missing=(f"stage:{code}",)).classes) == 3
+
+
+@pytest.mark.parametrize(
+    "scale", [[-1, 0, 1], [-2, -1, 0, 1, 2], [0, 1, 2, 4], [6, 7, 8, 9], [0, 25, 50, 100]]
+)
+def test_ordinary_scales_earn_none(clinic, load, scale):
+    assert load(clinic.assign(stage=np.random.default_rng(0).choice(scale, 60)), classes=()).notes == ()
+
+
+def test_two_spellings_of_an_id_are_one_patient(clinic, load):
+    frame = clinic.assign(code=["P007", "p007", "8", "8.0", "09", "9", *(f"q{row}" for row in range(54))])
+    dataset = load(frame)
+    assert dataset.groups[:6].tolist() == ["P007", "P007", "8", "8", "09", "9"]
+    assert dataset.ids.tolist() == frame["code"].tolist()
+    assert "'p007', '8.0' joined" in dataset.notes[0] and "'09' and the same without" in dataset.notes[1]
+    assert load(frame, reader_version=1).groups.tolist() == frame["code"].tolist()

@@ -62,6 +62,7 @@ def test_types_give_the_order_of_the_grades_and_say_what_is_a_category(clinic):
         (pd.Index(np.arange(60) % 30), "1", False),
         (pd.RangeIndex(500, 560, name="patient"), "500", True),
         (pd.Index([f"p{row}" for row in range(60)]), "p0", True),
+        (pd.date_range("2020-01-01", periods=60), "2020-01-01", False),
         (pd.MultiIndex.from_product([range(30), ["a", "b"]], names=["patient", "eye"]), "0/a", True),
     ],
 )
@@ -70,7 +71,7 @@ def test_the_index_is_the_id_and_never_a_feature(clinic, stored, index, first, o
     dataset = fit(frame)
     assert [column.name for column in dataset.source.columns] == ["age", "sex", "bmi", "site"]
     for rows in (dataset, read(frame, stored(dataset)), read(frame, stored(dataset), True)):
-        assert (rows.ids[0], rows.own_ids, len(set(rows.groups))) == (first, own, 60)
+        assert (rows.ids[0], all(rows.patients), len(set(rows.groups))) == (first, own, 60)
 
 
 def test_inputs_and_labels_may_come_apart(clinic, stored, values):

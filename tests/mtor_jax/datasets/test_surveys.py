@@ -191,3 +191,28 @@ def test_adni_keeps_baseline_visits_and_no_test_that_enters_the_diagnosis(tmp_pa
 def test_a_survey_that_is_not_installed_says_what_to_bring(module, options):
     with pytest.raises(InputError, match=r"needs `data`: .*(ADNIMERGE|LLCP)"):
         module.load(options)
+
+
+def test_early_and_late_nhanes_lose_their_mean_pressures_and_refusal_codes(write, values):
+    coded = ["DMDYRUSZ", "DMDYRUSR", "INDHHINC", "INDFMINC", "DMDHRBR4"]
+    pressures = [110, 130, 150, 170]
+    frame = pd.DataFrame(
+        {"RIDAGEYR": range(4), "BPXSY1": pressures, "BPXDI1": 70, "BPXSAR": pressures, "BPXDAR": 70}
+    )
+    path = str(write(frame.assign(**dict.fromkeys(coded, (1, 2, 77, 99)), DMDBORN=[1, 2, 7, 9])))
+    found = values(nhanes.load(ColumnOptions(data=path))).drop(columns="RIDAGEYR")
+    assert list(found) == [*coded, "DMDBORN"]
+    np.testing.assert_array_equal(found.T, [[0, 1, np.nan, np.nan]] * 6)
+    assert "BPXSAR" in values(nhanes.load(ColumnOptions(data=path, reader_version=1)))
+
+
+def test_brfss_finds_the_questions_that_2022_renamed(write, values, stored):
+    frame = pd.DataFrame({"_BMI5CAT": [1, 2, 3], "_AGEG5YR": 3, "_DRNKWK2": [0, 700, 99900]})
+    frame = frame.assign(CHCSCNC1=[1, 2, 7], CHCOCNC1=[1, 2, 9], _HLTHPLN=[1, 2, 9], _CURECI2=[1, 2, 9])
+    dataset = brfss.load(ColumnOptions(data=str(write(frame))))
+    np.testing.assert_array_equal(values(dataset).T[1:], [[0, 700, np.nan], *[[0, 1, np.nan]] * 4])
+    assert (
+        brfss.read(frame, stored(dataset), TableFileOptions(), True).fingerprint()
+        == brfss.read(write(frame), stored(dataset), TableFileOptions(), True).fingerprint()
+    )
+    assert list(values(brfss.load(ColumnOptions(data=str(write(frame)), reader_version=1)))) == ["_AGEG5YR"]

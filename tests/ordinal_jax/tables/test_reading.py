@@ -1,12 +1,15 @@
 import csv
 import gzip
 import io
+import re
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
+import xlwt
 
 from ordinal_jax.data.tables import limits
 from ordinal_jax.data.tables.options import TableFileOptions
@@ -150,7 +153,12 @@ def test_the_flag_that_a_refusal_names_mends_it(read, content, message, remedy):
         ("t.xlsx", CLEAN, "no xlsx workbook"),
         ("t.parquet", CLEAN, "no Parquet file"),
         ("t.xpt", CLEAN, "no SAS transport file"),
-        ("t.xls", CLEAN, ".xls files are not read"),
+        ("t.xls", CLEAN, "no xls workbook"),
+        ("t.ods", CLEAN, "no ods workbook"),
+        ("t.sav", CLEAN, "no SPSS file"),
+        ("t.dta", CLEAN, "no Stata file"),
+        ("t.sas7bdat", CLEAN, "no SAS file"),
+        ("t.rds", CLEAN, ".rds files are not read"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(read, name, content, message):
@@ -276,3 +284,85 @@ def test_a_transport_file_has_true_zeros_and_equals_pandas(shared_data, read):
         np.testing.assert_allclose(table.numbers(name), expected[name], atol=1e-70)
     with pytest.raises(InputError, match="damaged"):
         read(path.read_bytes()[:100_001], "cut.xpt")
+
+
+@pytest.mark.parametrize("name", ["t.xpt", "t.sav", "t.zsav", "t.dta"])
+def test_a_statistics_file_reads_like_the_csv(tmp_path, name):
+    write = {"t.xpt": pyreadstat.write_xport, "t.dta": pyreadstat.write_dta}.get(name, pyreadstat.write_sav)
+    write(FRAME, tmp_path / name, **({"compress": True} if name == "t.zsav" else {}))
+    assert_clean(read_table(tmp_path / name))
+    assert list(read_table(tmp_path / name, wanted=lambda name: name != "dose").frame) == ["id", "site"]
+
+
+def test_a_stata_file_from_another_writer_keeps_its_labels_and_dates(tmp_path):
+    frame = FRAME.assign(grade=pd.Categorical(["b", "a", "b"]), day=pd.to_datetime(["2020-02-03"] * 3))
+    frame.to_stata(tmp_path / "t.dta", write_index=False, version=118)
+    table = read_table(tmp_path / "t.dta")
+    assert table.frame.iloc[0].tolist() == ["007", "1.5", "Zürich", "1", "2020-02-03"]
+    assert table.value_labels == {"grade": {"0": "a", "1": "b"}}
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_transport_file_loses_no_row_and_gains_none(read, tmp_path, version):
+    path = tmp_path / "short.xpt"
+    for rows in range(1, 9):
+        frame = pd.DataFrame({"a": np.arange(rows) + 0.5, "s": ["x" * 20, *"y" * (rows - 1)]})
+        pyreadstat.write_xport(frame, path, file_format_version=version)
+        assert read_table(path).frame["s"].tolist() == frame["s"].tolist()
+    whole = path.read_bytes()
+    with pytest.raises(InputError, match="holds 2 datasets"):
+        read(whole + whole[240:], "two.xpt")
+    with pytest.raises(InputError, match="ends in the middle of a row"):
+        read(whole[:-80], "cut.xpt")
+
+
+def test_an_old_excel_workbook_reads_like_the_csv(read):
+    book = xlwt.Workbook()
+    book.add_sheet("notes").write(0, 0, "Read me")
+    sheet = book.add_sheet("data")
+    for line, row in enumerate(ROWS, start=2):
+        for place, value in enumerate(row):
+            sheet.write(line, place, value)
+    table = read(saved(book), "t.xls")
+    assert_clean(table)
+    assert table.frame.index.tolist() == [4, 5, 6] and "'data'" in table.notes[0]
+    sheet.write_merge(6, 7, 0, 0, 10)
+    sheet.write(7, 1, 2)
+    assert read(saved(book), "t.xls").frame["id"].tolist()[3:] == ["10", "10"]
+
+
+def test_an_opendocument_workbook_reads_like_the_csv(read):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        number = f'office:value-type="float" office:value="{value}"' if value else ""
+        return f"<table:table-cell {number}/>"
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in ROWS)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+    assert_clean(read(buffer.getvalue(), "t.ods"))
+
+
+def test_formulas_that_were_never_computed_earn_a_warning(read):
+    content = saved(workbook(data=[["a", "b"], [1, "=A2*2"], [2, "=A3*2"]]))
+    assert (
+        "2 cells of t.xlsx, the first B2, hold formulas with no saved value"
+        in read(content, "t.xlsx").notes[0]
+    )
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as before,
+        zipfile.ZipFile(changed := io.BytesIO(), "w") as after,
+    ):
+        for name in before.namelist():
+            after.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>4</v>", before.read(name)))
+    table = read(changed.getvalue(), "t.xlsx")
+    assert (table.frame["b"].tolist(), table.notes) == (["4", "4"], ())
+
+
+def test_parquet_keeps_a_named_index_of_consecutive_ids(read):
+    table = read(FRAME.set_axis(pd.RangeIndex(101, 104, name="patient")).to_parquet(), "t.parquet")
+    assert table.frame["patient"].tolist() == ["101", "102", "103"]
+    assert table.index == ("patient",)

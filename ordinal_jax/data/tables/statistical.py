@@ -1,0 +1,89 @@
+"""The files of SAS, SPSS and Stata. What such a file declares to be missing is an empty cell."""
+
+import mmap
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyreadstat
+
+from ordinal_jax.data.tables.cells import pandas_text, value_text
+from ordinal_jax.data.tables.grid import Grid
+from ordinal_jax.data.tables.limits import check_shape
+from ordinal_jax.data.tables.options import TableFileOptions
+from ordinal_jax.errors import InputError
+
+_FORMATS: dict[str, tuple[str, Callable[..., Any]]] = {
+    # The first release read a transport file's dates as numbers, and its models need them so.
+    ".xpt": ("SAS transport", partial(pyreadstat.read_xport, disable_datetime_conversion=True)),
+    ".sas7bdat": ("SAS", pyreadstat.read_sas7bdat),
+    ".sav": ("SPSS", pyreadstat.read_sav),
+    ".zsav": ("SPSS", pyreadstat.read_sav),
+    ".dta": ("Stata", pyreadstat.read_dta),
+}
+_BLOCK_CELLS = 2**24
+_RECORD_BYTES = 80
+_HEADER = re.compile(rb"HEADER RECORD\*{7}(MEMB|OBS)[\w ]{4,5}HEADER RECORD!{7}")
+
+
+def read_statistical(
+    path: Path, ending: str, options: TableFileOptions, wanted: Callable[[str], bool]
+) -> Grid:
+    program, reader = _FORMATS[ending]
+    # These files, but for transport files, say what their encoding is.
+    encoding = None if options.encoding == TableFileOptions.encoding else options.encoding
+    read = partial(reader, path, encoding=encoding)
+    try:
+        facts = read(metadataonly=True)[1]
+        rows = _transport_rows(path, facts) if ending == ".xpt" else facts.number_rows or 0
+        check_shape(path, rows, len(facts.column_names))
+        names, columns = [name for name in facts.column_names if wanted(name)], []
+        step = max(1, _BLOCK_CELLS // max(rows, 1))  # pyreadstat makes a Python object of each cell
+        for start in range(0, len(names), step):
+            block = read(usecols=names[start : start + step])[0]
+            columns += [pandas_text(values, options) for _, values in block.items()]
+            rows = len(block)
+        labels = (
+            _catalogue_labels(path, facts, encoding) if ending == ".sas7bdat" else facts.variable_value_labels
+        )
+    except InputError:
+        raise
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{path} is damaged, no {program} file, or in another encoding ({error}). Copy or write it "
+            "again, or try `encoding=cp1252`."
+        ) from error
+    value_labels = {
+        name: {value_text(code, TableFileOptions()): text.strip() for code, text in of_column.items()}
+        for name, of_column in labels.items()
+    }
+    return Grid(names, columns, np.arange(1, rows + 1), value_labels=value_labels)
+
+
+def _transport_rows(path: Path, facts: Any) -> int:
+    """The format states no count, so a reader takes a second dataset for rows, and misses a cut."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        headers = [(match[1], match.start()) for match in _HEADER.finditer(content)]
+        if (count := sum(kind == b"MEMB" for kind, _ in headers)) > 1:
+            raise InputError(
+                f"{path} holds {count} datasets. Write the one that you need to a file of its own."
+            )
+        start = dict(headers).get(b"OBS", len(content)) + _RECORD_BYTES
+        rows, rest = divmod(len(content) - start, sum(facts.variable_storage_width.values()) or 1)
+        if len(content) % _RECORD_BYTES or content[len(content) - rest :].strip(b" \0"):
+            raise InputError(
+                f"{path} is damaged: it ends in the middle of a row. Download or write it again."
+            )
+    return max(rows, 0)
+
+
+def _catalogue_labels(path: Path, facts: Any, encoding: str | None) -> dict[str, dict[Any, str]]:
+    """SAS keeps value labels in a catalogue beside the data."""
+    for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
+        if catalogue.is_file():
+            formats = pyreadstat.read_sas7bcat(catalogue, encoding=encoding)[1].value_labels
+            return {name: formats[kind] for name, kind in facts.variable_to_label.items() if kind in formats}
+    return {}
