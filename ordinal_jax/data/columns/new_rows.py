@@ -49,7 +49,7 @@ def read_new_rows(
     concerns = compare_columns(remarks, table, matrix, source)
     return Dataset(
         ids=ids,
-        groups=rows.read_groups(table, present["group"], ids, labelled and present["id"] is not None)[0],
+        groups=rows.read_groups(table, present["group"], ids, present["id"] is not None)[0],
         labels=labels,
         classes=classes,
         take=make_take(matrix, tasks),
