@@ -1,5 +1,6 @@
 from .estimator import MORF as MORF
 from .forest import Forest as Forest
+from .forest import anchor_leaves as anchor_leaves
 from .forest import forest_loss as forest_loss
 from .forest import forest_probabilities as forest_probabilities
 from .forest import forest_routing as forest_routing

@@ -53,6 +53,25 @@ def init_forest(
     return Forest(nodes, jax.nn.softmax(jitter - 4 * distance))
 
 
+def anchor_leaves(forest: Forest, share: float) -> Forest:
+    """Gives each leaf a class, in order, and raises its probability of that class to at least `share`.
+
+    Free leaves can lose a rare class: two classes settle in one leaf, and nothing then parts them. With as
+    many leaves as classes, or more, every class gets a leaf. The other classes keep their proportions.
+
+    >>> forest = Forest(jnp.array([[0]]), jnp.array([[[0.875, 0.125], [0.5, 0.5]]]))
+    >>> anchor_leaves(forest, 0.75).leaves.tolist()
+    [[[0.875, 0.125], [0.25, 0.75]]]
+    """
+    _, num_leaves, num_classes = forest.leaves.shape
+    if num_leaves < num_classes:
+        raise ValueError(f"{num_leaves} leaves cannot hold {num_classes} classes. Use a deeper tree.")
+    own = jnp.rint(jnp.linspace(0, num_classes - 1, num_leaves))[:, None] == jnp.arange(num_classes)
+    others = jnp.where(own, 0, forest.leaves).sum(-1, keepdims=True)
+    raised = jnp.where(own, share, forest.leaves * (1 - share) / jnp.maximum(others, 1 - share))
+    return forest._replace(leaves=jnp.where(others > 1 - share, raised, forest.leaves))
+
+
 def forest_routing(forest: Forest, features: jax.Array) -> jax.Array:
     """The probability `μ` of reaching each leaf, `(batch, T, S + 1)`. A node sends `σ(feature)` left.
 
@@ -120,6 +139,7 @@ def update_leaves(
     weights: jax.Array | None = None,
     iterations: int = 20,
     axis_name: str | None = None,
+    anchor: float = 0.0,
 ) -> Forest:
     """Refits the leaves to a fixed routing by EM, which cannot raise the summed `forest_loss`.
 
@@ -132,6 +152,8 @@ def update_leaves(
         weights: a factor on each sample's loss, `(samples,)`.
         iterations: the number of EM steps.
         axis_name: the `pmap` axis over which the samples are spread, if any.
+        anchor: above 0, the `share` of `anchor_leaves` that the leaves have and keep. Each step is then the
+            best one under that bound.
     """
     chex.assert_shape(routing, (len(labels), *forest.leaves.shape[:2]))
     code = cumulative_code(labels, forest.leaves.shape[-1])
@@ -145,7 +167,10 @@ def update_leaves(
         if axis_name is not None:
             counts = jax.lax.psum(counts, axis_name)
         mass = counts.sum(-1, keepdims=True)
-        return floor_leaves(jnp.where(mass > 0, counts / jnp.where(mass > 0, mass, 1), leaves))
+        leaves = jnp.where(mass > 0, counts / jnp.where(mass > 0, mass, 1), leaves)
+        return floor_leaves(
+            anchor_leaves(forest._replace(leaves=leaves), anchor).leaves if anchor else leaves
+        )
 
     return forest._replace(leaves=jax.lax.fori_loop(0, iterations, iterate, forest.leaves))
 

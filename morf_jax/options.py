@@ -61,6 +61,9 @@ class ImageOptions(LoopOptions):
     average_views: bool = option(
         True, "Predict from the mean over all the mirrors, flips and turns that `augment` names."
     )
+    flag_unfamiliar: bool = option(
+        True, "Warn of each new image that is unlike the training images.", since=2, before=False
+    )
     repeats: int = option(1, "Copies of the training rows in one epoch.", minimum=1)
     class_weights: str = option(
         "none", "balanced gives every class the same total weight in the loss.", choices=("none", "balanced")
@@ -70,6 +73,10 @@ class ImageOptions(LoopOptions):
         "The type of the convolutions' factors in training; bfloat16 is faster on GPUs and recent CPUs.",
         choices=("float32", "bfloat16"),
     )
+
+    @property
+    def balances_classes(self) -> bool:
+        return self.class_weights == "balanced"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,11 +88,33 @@ class ImageOptions(LoopOptions):
             object.__setattr__(self, "learning_rate", 1e-3 if self.pretrained else 2e-3)
 
 
+def least_depth(num_classes: int) -> int:
+    """Of a tree with a leaf for each class.
+
+    >>> [least_depth(count) for count in (2, 3, 4, 5, 8, 9)]
+    [2, 3, 3, 4, 4, 5]
+    """
+    return 1 + (num_classes - 1).bit_length()
+
+
 @dataclass(frozen=True, kw_only=True)
 class ForestOptions(ImageOptions):
     num_trees: int = option(4, "Trees in the forest.", minimum=1)
-    depth: int = option(
-        3, "Levels of a tree, the leaves' included: depth 3 has 4 leaves.", minimum=2, maximum=16
+    depth: int | None = option(
+        None,
+        "Levels of a tree, the leaves' included: depth 3 has 4 leaves. Unset: the least, from 3, that has "
+        "a leaf for each grade.",
+        minimum=2,
+        maximum=16,
+        before=3,
+    )
+    leaf_anchor: float = option(
+        0.9,
+        "Each leaf keeps this probability, or more, for a grade of its own. At 0 the leaves are free.",
+        minimum=0,
+        maximum=0.999,
+        since=2,
+        before=0.0,
     )
     leaves: str = option(
         "em", "Learn the leaves by EM after each epoch, or by backpropagation.", choices=("em", "backprop")
@@ -93,14 +122,18 @@ class ForestOptions(ImageOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.num_nodes > MAX_NODES:
+        self.num_nodes(num_classes=2)
+
+    def depth_for(self, num_classes: int) -> int:
+        return self.depth or max(3, least_depth(num_classes))
+
+    def num_nodes(self, num_classes: int) -> int:
+        count = self.num_trees * (2 ** (self.depth_for(num_classes) - 1) - 1)
+        if count > MAX_NODES:
             raise InputError(
                 f"A forest may have at most {MAX_NODES} split nodes. Lower `depth` or `num_trees`."
             )
-
-    @property
-    def num_nodes(self) -> int:
-        return self.num_trees * (2 ** (self.depth - 1) - 1)
+        return count
 
     def step_arguments(self) -> dict[str, Any]:
         """For `make_train_step`."""
@@ -141,12 +174,14 @@ _PAPER = {
     "schedule": "step",
     "augment": (),
     "average_views": False,
+    "flag_unfamiliar": False,
     "keep": "last",
 }
+_PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}
 
 
 def _forest(options: type[ForestOptions], **arguments: Any) -> Entry:
-    return Entry("morf_jax.methods.forest", options, {"paper": _PAPER}, arguments)
+    return Entry("morf_jax.methods.forest", options, {"paper": _PAPER | _PAPER_FOREST}, arguments)
 
 
 def _head(name: str, **defaults: Any) -> Entry:

@@ -15,11 +15,13 @@ class Outputs(NamedTuple):
         probabilities: `(rows, classes)`, before calibration.
         prediction: `(rows,)`, the class by the method's own rule.
         votes: for ensembles, each member's expected class, `(rows, members)`.
+        distance: `(rows,)`, how far each input lies from the training inputs, if the method can tell.
     """
 
     probabilities: Any
     prediction: Any
     votes: Any = None
+    distance: Any = None
 
 
 class Fitted(NamedTuple):

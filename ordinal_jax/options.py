@@ -127,6 +127,11 @@ class MethodOptions(Options):
         """Whether validation rows choose anything in the fit."""
         return False
 
+    @property
+    def balances_classes(self) -> bool:
+        """Whether the fit gives every class the same weight, which calibration must then not undo."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class LoopOptions(MethodOptions):
@@ -159,6 +164,13 @@ class SplitOptions(Options):
     )
     split_seed: int = option(0, "Seeds the folds.", minimum=0, maximum=2**31 - 1)
     holdout: bool = option(True, "Hold validation and calibration rows out of the training rows.")
+    calibration_rows: str = option(
+        "train",
+        "Which rows fit the grade intervals: a tenth that is taken from the training rows, or the validation "
+        "rows, so that more rows train. With `intervals=none` no tenth is taken.",
+        choices=("train", "validation"),
+        since=2,
+    )
     train_rows: int | None = option(None, "Fit and choose the model on this many sampled rows.", minimum=2)
     protocol: str = option(
         "3-3",
@@ -179,8 +191,9 @@ class SplitOptions(Options):
 class UncertaintyOptions(Options):
     calibration: str = option(
         "scaling",
-        "scaling fits a temperature and class biases on the validation rows.",
-        choices=("scaling", "none"),
+        "scaling fits a temperature and class biases on the validation rows. balanced does so as if all "
+        "grades were equally common, and is the default with `class_weights=balanced`.",
+        choices=("scaling", "balanced", "none"),
     )
     intervals: str = option(
         "overall",
@@ -190,11 +203,12 @@ class UncertaintyOptions(Options):
     coverage: float = option(
         0.9, "The share of true grades that the intervals should hold.", above=0, maximum=0.9999
     )
-    decision: str = option(
-        "own",
-        "How to pick one grade: by the method's own rule, the median, the mode, or "
-        "a cut-off that reaches `recall`.",
+    decision: str | None = option(
+        None,
+        "How to pick one grade: the median or the mode of the probabilities, the method's own rule before "
+        "calibration, or a cut-off that reaches `recall`. Unset: the median.",
         choices=("own", "median", "mode", "recall"),
+        before="own",
     )
     recall: float | None = option(
         None, "The share of `recall_class` and the grades above it to find.", above=0, maximum=1
@@ -203,8 +217,10 @@ class UncertaintyOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.recall is not None and self.decision == "own":
+        if self.recall is not None and self.decision in (None, "own"):
             object.__setattr__(self, "decision", "recall")
+        elif self.decision is None:
+            object.__setattr__(self, "decision", "median")
         if (self.decision == "recall") != (self.recall is not None):
             raise InputError("`decision=recall` and `recall`, such as `recall=0.95`, go together.")
         if self.recall_class is not None and self.recall is None:

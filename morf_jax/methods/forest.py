@@ -1,29 +1,41 @@
 """MORF, CORF and the ablations between them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from morf_jax.forest import Forest, forest_probabilities, init_forest, tree_votes, update_leaves
+from morf_jax.forest import (
+    Forest,
+    anchor_leaves,
+    forest_probabilities,
+    init_forest,
+    tree_votes,
+    update_leaves,
+)
 from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs
-from morf_jax.options import WIDE_OUTPUTS, ForestOptions
+from morf_jax.options import WIDE_OUTPUTS, ForestOptions, least_depth
 from morf_jax.step import TrainState, init_train_state, make_train_step
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.labels import median_class
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
+from ordinal_jax.progress import log
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.loop import Learner, StepRecord
 
 Spec = NetworkSpec
 
+_update_leaves = jax.jit(update_leaves, static_argnames="anchor")
+
 
 def apply(spec: NetworkSpec, arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
-    forest, features = Forest(**arrays["forest"]), network_outputs(spec, arrays, inputs)
+    forest = Forest(**arrays["forest"])
+    features, distance = network_outputs(spec, arrays, inputs)
     probabilities = forest_probabilities(forest, features)
-    return Outputs(probabilities, median_class(probabilities), tree_votes(forest, features))
+    return Outputs(probabilities, median_class(probabilities), tree_votes(forest, features), distance)
 
 
 def fit(
@@ -37,7 +49,13 @@ def fit(
     meta: bool,
 ) -> tuple[Fitted, Diagnostics]:
     """The method may use `gfs`, take the `meta` step, and be `wide`, with more outputs than split nodes."""
-    num_outputs = max(WIDE_OUTPUTS, options.num_nodes) if wide else options.num_nodes
+    num_classes = len(dataset.classes)
+    depth, num_nodes = options.depth_for(num_classes), options.num_nodes(num_classes)
+    doubts = _depth_doubts(depth, num_classes)
+    for doubt in doubts:  # now, while the user can still stop
+        log.info(doubt)
+    anchor = 0.0 if doubts else options.leaf_anchor  # a grade without a leaf needs a share of another's
+    num_outputs = max(WIDE_OUTPUTS, num_nodes) if wide else num_nodes
     recipe = Recipe(dataset, split, options, num_outputs)
     arguments: dict[str, Any] = {"gfs": float(gfs)} | options.step_arguments()
     train_step = make_train_step(
@@ -51,12 +69,15 @@ def fit(
     @jax.jit
     def first_state(key: jax.Array, params: Any, batch_stats: Any) -> TrainState:
         forest_key, tww_key = jax.random.split(key)
-        forest = init_forest(forest_key, len(dataset.classes), options.num_trees, options.depth, num_outputs)
+        forest = init_forest(forest_key, num_classes, options.num_trees, depth, num_outputs)
+        forest = anchor_leaves(forest, anchor) if anchor else forest
         return init_train_state(tww_key, params, forest, recipe.optimizer, batch_stats)
 
     def step(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, StepRecord]:
         augment_key, step_key = jax.random.split(key)
         state, info = train_step(state, recipe.prepare(batch, augment_key), step_key)
+        if anchor and options.leaves == "backprop":
+            state = state._replace(forest=anchor_leaves(state.forest, anchor))
         metrics = {"loss": info.loss}
         if meta:
             weights = {f"weight_{tree}": weight for tree, weight in enumerate(info.tree_weights.mean(0))}
@@ -64,11 +85,21 @@ def fit(
         return state, StepRecord(metrics, (info.routing, batch.labels, batch.weights))
 
     def end_epoch(state: TrainState, rows: tuple[jax.Array, jax.Array, jax.Array]) -> TrainState:
-        return state._replace(forest=jax.jit(update_leaves)(state.forest, *rows))
+        return state._replace(forest=_update_leaves(state.forest, *rows, anchor=anchor))
 
     def arrays(state: TrainState) -> dict[str, Any]:
         return {"params": state.params, "batch_stats": state.model_state, "forest": state.forest._asdict()}
 
     learner = Learner(step, arrays, end_epoch=end_epoch if options.leaves == "em" else None)
     state = first_state(recipe.key, recipe.params, recipe.batch_stats)
-    return recipe.run(learner, state, apply, workdir, recipe.spec)
+    fitted, diagnostics = recipe.run(learner, state, apply, workdir, recipe.spec)
+    return fitted, replace(diagnostics, notes=(*doubts, *diagnostics.notes))
+
+
+def _depth_doubts(depth: int, num_classes: int) -> tuple[str, ...]:
+    if depth >= least_depth(num_classes):
+        return ()
+    return (
+        f"Warning: a tree of `depth={depth}` has {2 ** (depth - 1)} leaves for {num_classes} grades, so "
+        f"some grades may never be predicted. Use `depth={least_depth(num_classes)}`.",
+    )

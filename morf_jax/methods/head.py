@@ -31,9 +31,10 @@ class _State(NamedTuple):
 
 
 def apply(spec: Spec, arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
-    head, outputs = make_head(spec.head, spec.num_classes), network_outputs(spec, arrays, inputs)
+    head = make_head(spec.head, spec.num_classes)
+    outputs, distance = network_outputs(spec, arrays, inputs)
     params = arrays.get("head", {})  # storage keeps no empty dict
-    return Outputs(head.probabilities(params, outputs), head.predict(params, outputs))
+    return Outputs(head.probabilities(params, outputs), head.predict(params, outputs), distance=distance)
 
 
 def fit(

@@ -12,6 +12,7 @@ import optax
 
 from morf_jax.augment import augment, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+from morf_jax.methods.texture import texture
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
@@ -21,10 +22,12 @@ from ordinal_jax.errors import InputError
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.devices import AXIS
-from ordinal_jax.training.inference import make_validate
+from ordinal_jax.training.inference import apply_to_rows, make_validate
 from ordinal_jax.training.loop import Learner, train
+from ordinal_jax.uncertainty import familiarity
 
 _SAMPLED_IMAGES = 256
+_FAMILIAR_IMAGES = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +49,29 @@ class NetworkSpec:
     views: tuple[str, ...] = ()
 
 
-def network_outputs(spec: NetworkSpec, arrays: dict[str, Any], images: jax.Array) -> jax.Array:
-    """The stored network's outputs for images as a dataset gives them."""
+def network_outputs(
+    spec: NetworkSpec, arrays: dict[str, Any], images: jax.Array
+) -> tuple[jax.Array, jax.Array | None]:
+    """The stored network's outputs for images as a dataset gives them, and `Outputs.distance`."""
+    outputs, features = _outputs_and_features(spec, arrays, images)
+    return outputs, familiarity.distance(arrays["familiar"], features) if "familiar" in arrays else None
+
+
+def _outputs_and_features(spec: NetworkSpec, arrays: dict[str, Any], images: jax.Array) -> list[jax.Array]:
     network = Network(spec.backbone, spec.num_outputs, pooling=spec.pooling)
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
-    images = _standardised(spec, _in_range(spec.range, images))
+    pixels = _in_range(spec.range, images)
+    images = _standardised(spec, pixels)
+
+    def both(network: Network, view: jax.Array) -> jax.Array:
+        features = network.pool(network.feature_maps(view))
+        return jnp.concatenate([network.head(features), features], axis=1)
+
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        return mean_over_views(lambda view: jnp.asarray(network.apply(variables, view)), images, spec.views)
+        joined = mean_over_views(
+            lambda view: jnp.asarray(network.apply(variables, view, method=both)), images, spec.views
+        )
+    return jnp.split(jnp.concatenate([joined, texture(pixels)], axis=1), [spec.num_outputs], axis=1)
 
 
 def _in_range(limits: tuple[int, int], images: Any) -> Any:
@@ -127,7 +146,18 @@ class Recipe:
         params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
         diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
         views = self._options.augment if self._options.average_views else ()
-        return Fitted(replace(spec, views=views), trained.arrays | {"params": params}), diagnostics
+        spec, arrays = replace(spec, views=views), trained.arrays | {"params": params}
+        if self._options.flag_unfamiliar:
+            features = jax.jit(lambda *args: _outputs_and_features(spec, *args)[1])
+            rows = _even_sample(self._split.train, _FAMILIAR_IMAGES)
+            arrays["familiar"] = familiarity.fit_features(
+                apply_to_rows(features, arrays, self._dataset, rows)
+            )
+        return Fitted(spec, arrays), diagnostics
+
+
+def _even_sample(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]
 
 
 def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batches:
@@ -145,7 +175,7 @@ def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batch
 
 def _brightness(dataset: Dataset, rows: np.ndarray, limits: tuple[int, int]) -> tuple[float, float]:
     """The mean and the deviation of the pixels in an even sample of the training rows."""
-    sample = rows[:: -(-len(rows) // _SAMPLED_IMAGES)]
+    sample = _even_sample(rows, _SAMPLED_IMAGES)
     images = (_in_range(limits, dataset.take(row)) for row in sample[:, None])
     mean, square = np.mean([(image.mean(), np.mean(image**2)) for image in images], axis=0)
     return float(mean), max(float(square - mean**2), 1e-6) ** 0.5

@@ -67,13 +67,14 @@ def _deal(splitter: Any, labels: np.ndarray, groups: np.ndarray | None) -> np.nd
 
 
 def make_split(dataset: Dataset, options: SplitOptions) -> Split:
-    """The split of one fold. It depends on the data, `split`, `split_seed` and `fold` alone."""
+    """The split of one fold. Its test rows depend on the data, `split`, `split_seed` and `fold` alone."""
     groups = dataset.groups if options.split == "grouped" else np.arange(len(dataset))
     parts = _test_and_rest(dataset, groups, options)
     if not options.holdout:
         parts[parts != "test"] = "train"
     else:
-        _hold_out(parts, dataset.labels, groups, options.split_seed)
+        names = ("validation", "calibration") if options.calibration_rows == "train" else ("validation",)
+        _hold_out(parts, names, dataset.labels, groups, options.split_seed)
     return _sample(Split.of(parts), options)
 
 
@@ -86,8 +87,7 @@ def make_fold_splits(dataset: Dataset, options: SplitOptions, validate: bool) ->
     for fold in range(FOLDS):
         parts = np.where(folds == fold, "test", "train").astype(object)
         if validate and options.holdout:
-            _hold_out(parts, dataset.labels, groups, options.split_seed)
-            parts[parts == "calibration"] = "train"
+            _hold_out(parts, ("validation",), dataset.labels, groups, options.split_seed)
         splits.append(_sample(Split.of(parts), options))
     return splits
 
@@ -115,13 +115,15 @@ def _test_and_rest(dataset: Dataset, groups: np.ndarray, options: SplitOptions) 
     return parts
 
 
-def _hold_out(parts: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> None:
-    """Moves a tenth of the training rows to each of validation and calibration, where those are empty."""
+def _hold_out(
+    parts: np.ndarray, names: tuple[str, ...], labels: np.ndarray, groups: np.ndarray, seed: int
+) -> None:
+    """Moves a tenth of the training rows to each of the named parts, where those are empty."""
     rows = np.flatnonzero(parts == "train")
     if len(np.unique(groups[rows])) < _TENTHS:
         return
     tenths = assign_folds(labels[rows], groups[rows], _TENTHS, seed)
-    for tenth, name in enumerate(("validation", "calibration")):
+    for tenth, name in enumerate(names):
         if not (parts == name).any():
             parts[rows[tenths == tenth]] = name
 

@@ -13,6 +13,8 @@ from ordinal_jax.training.scores import summary_metrics
 from ordinal_jax.uncertainty.decisions import likelier_extreme
 from ordinal_jax.uncertainty.stages import Answer
 
+UNFAMILIAR = "unlike the training data: its grade may mean nothing"
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -42,8 +44,13 @@ class Predictions:
 
     def warnings(self) -> np.ndarray:
         """For each row, what makes its prediction doubtful, or ""."""
-        remarks = self.dataset.remarks
-        return np.full(len(self.rows), "", object) if remarks is None else remarks[self.rows]
+        remarks, unreadable = self.dataset.remarks, self.dataset.unreadable
+        found = np.full(len(self.rows), "", object) if remarks is None else remarks[self.rows].astype(object)
+        if self.answer.unfamiliar is not None:
+            for i in np.flatnonzero(self.answer.unfamiliar):
+                if unreadable is None or not unreadable[self.rows[i]]:
+                    found[i] = f"{found[i]}; {UNFAMILIAR}" if found[i] else UNFAMILIAR
+        return found
 
     def warning_notes(self) -> list[str]:
         """A sentence that counts the rows with a warning, if there are any."""

@@ -15,6 +15,7 @@ from ordinal_jax.evaluation import overlap
 from ordinal_jax.evaluation.ensemble import apply_ensemble
 from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
+from ordinal_jax.options import FOLDS
 from ordinal_jax.runs import catalogue
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.storage import ModelSpec, StoredModel
@@ -56,7 +57,8 @@ def bare_model(settings: Settings, dataset: Dataset, split: Split, fitted: Fitte
 
 
 def with_uncertainty(model: StoredModel, uncertainty: Fitted, rows: HeldOut) -> StoredModel:
-    arrays = model.arrays | {"uncertainty": uncertainty.arrays, "held_out": rows._asdict()}
+    kept = {name: array for name, array in rows._asdict().items() if array is not None}
+    arrays = model.arrays | {"uncertainty": uncertainty.arrays, "held_out": kept}
     return StoredModel(replace(model.spec, uncertainty=uncertainty.spec), arrays)
 
 
@@ -67,6 +69,8 @@ def fit_model(
     model = bare_model(settings, dataset, split, fitted)
     rows = np.concatenate([split.validation, split.calibration])
     folds = np.repeat([VALIDATION, CALIBRATION], [len(split.validation), len(split.calibration)])
+    if settings.split.calibration_rows == "validation" and not len(split.calibration):
+        folds = np.unique(dataset.groups[rows], return_inverse=True)[1] % FOLDS
     held = held_out(dataset, rows, method_outputs(model, dataset, rows), folds)
     rule = run_rule(settings, dataset, [split])
     uncertainty, notes = fit_uncertainty(held, dataset.classes, rule, settings.uncertainty)
@@ -76,7 +80,9 @@ def fit_model(
 
 def held_out(dataset: Dataset, rows: np.ndarray, outputs: Outputs, folds: np.ndarray) -> HeldOut:
     weights = dataset.row_weights(rows)
-    return HeldOut(outputs.probabilities, outputs.prediction, dataset.labels[rows], weights, folds)
+    return HeldOut(
+        outputs.probabilities, outputs.prediction, dataset.labels[rows], weights, folds, outputs.distance
+    )
 
 
 def method_outputs(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> Outputs:

@@ -144,6 +144,8 @@ class Model:
             stages.append("calibrated probabilities")
         if uncertainty.coverage:
             stages.append(f"{100 * uncertainty.coverage:g}% grade intervals")
+        if "familiar_distance" in self._predictor.arrays["uncertainty"]:
+            stages.append("a warning for unfamiliar input")
         origin = f", fitted on {uncertainty.fitted_on}" if uncertainty.fitted_on else ""
         return "\n".join([*lines, f"Uncertainty: {', '.join(stages)}{origin}", *self.notes])
 

@@ -19,6 +19,7 @@ from ordinal_jax.runs.storage import StoredModel
 from ordinal_jax.uncertainty.fitting import CALIBRATION, HeldOut, choose_rule, fit_uncertainty
 
 _FEW_OF_A_GRADE = 10
+_MANY_UNFAMILIAR = 0.1
 
 
 def on_new_rows(
@@ -39,6 +40,7 @@ def on_new_rows(
     return new._replace(arrays=new.arrays | {"seen": seen}), [
         *dataset.notes,
         *_doubts(model, dataset, rows),
+        *_unfamiliar(model, held),
         *notes,
     ]
 
@@ -63,6 +65,8 @@ def _options(model: StoredModel, given: Mapping[str, Any], new_rows: bool) -> Un
         kept["intervals"] = "none"
     if not new_rows and "calibration" not in model.arrays.get("uncertainty", {}):
         kept["calibration"] = "none"
+    elif spec.balanced:
+        kept["calibration"] = "balanced"
     if rule.grade is not None and given.get("decision", "recall") == "recall":
         if spec.recall is None and "recall" not in given:
             raise InputError(
@@ -86,6 +90,20 @@ def _refitted(
     )
     (spec, arrays), notes = fit_uncertainty(held, classes, rule, options)
     return fitting.with_uncertainty(model, Fitted(replace(spec, fitted_on=origin), arrays), held), notes
+
+
+def _unfamiliar(model: StoredModel, held: HeldOut) -> list[str]:
+    cut_off = model.arrays.get("uncertainty", {}).get("familiar_distance")
+    if (
+        cut_off is None
+        or held.distance is None
+        or (share := np.mean(held.distance > cut_off)) < _MANY_UNFAMILIAR
+    ):
+        return []
+    return [
+        f"Warning: {share:.0%} of these rows are unlike the training data. The new model takes them as "
+        "familiar, and so flags less than the old one."
+    ]
 
 
 def _doubts(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> list[str]:

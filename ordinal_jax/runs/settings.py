@@ -22,7 +22,7 @@ from ordinal_jax.runs import arguments, catalogue
 
 _PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"holdout": False, "calibration": "none", "intervals": "none"},
+    "paper": {"holdout": False, "calibration": "none", "intervals": "none", "decision": "own"},
 }
 
 
@@ -136,16 +136,33 @@ def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
         defaults = {field.name: field.metadata["before"] for field in dataclasses.fields(cls) if former}
         return arguments.build(cls, given, defaults, *presets)
 
+    method_options = build(method.options)
+    if not former and choice.preset != "paper":
+        presets.append(_consequences(method_options, build(SplitOptions), build(UncertaintyOptions)))
     return Settings(
         choice.method,
         choice.dataset,
         choice.preset,
-        build(method.options),
+        method_options,
         build(dataset.options),
         build(SplitOptions),
         build(UncertaintyOptions),
         given,
     )
+
+
+def _consequences(
+    method: MethodOptions, split: SplitOptions, uncertainty: UncertaintyOptions
+) -> dict[str, Any]:
+    """The defaults that follow from other settings."""
+    values: dict[str, Any] = {}
+    if split.protocol == "3-2":
+        values["decision"] = "own"
+    if method.balances_classes:
+        values["calibration"] = "balanced"
+    if uncertainty.intervals == "none":
+        values["calibration_rows"] = "validation"
+    return values
 
 
 def _preset(entry: Entry, name: str, former: bool) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def keep_splits(workdir: Path, dataset: Dataset, splits: list[Split]) -> list[Sp
 
 
 def split_notes(dataset: Dataset, splits: Sequence[Split], settings: Settings) -> list[str]:
-    notes = []
+    notes = [] if dataset.parts is None else _departures(dataset.parts, splits[0])
     if settings.split.split == "random":
         notes.append("The split is random and ignores the groups, so the figures may be too good.")
     for part in ("validation", "calibration", "test"):
@@ -82,6 +82,29 @@ def split_notes(dataset: Dataset, splits: Sequence[Split], settings: Settings) -
         where = f" of fold {fold}" if len(splits) > 1 else ""
         absent = np.setdiff1d(np.arange(len(dataset.classes)), dataset.labels[split.train])
         notes += [f"No training row{where} has the class {dataset.classes[c]}." for c in absent]
+    return notes
+
+
+def _departures(own: np.ndarray, split: Split) -> list[str]:
+    """Where a run's split differs from the one that the data brought."""
+    parts, notes = split.parts(len(own)), []
+    for name, option in (
+        ("test", "fold=all"),
+        ("validation", "holdout=False"),
+        ("calibration", "holdout=False"),
+    ):
+        if count := np.count_nonzero((own == name) & (parts == "train")):
+            notes.append(f"With `{option}`, the model also trains on {count:,} of your {name} rows.")
+    if count := np.count_nonzero((own != "validation") & (parts == "validation")):
+        notes.append(
+            f"Your split has no validation rows, so {count:,} training rows are held out as those. To train "
+            "on them, bring validation rows of your own, or use `holdout=False`."
+        )
+    if count := np.count_nonzero((own != "calibration") & (parts == "calibration")):
+        notes.append(
+            f"{count:,} of your training rows do not train, and fit the grade intervals instead. To train on "
+            "them and use the validation rows alone, use `calibration_rows=validation`."
+        )
     return notes
 
 

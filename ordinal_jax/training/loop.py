@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +14,11 @@ from ordinal_jax.batch import Batch
 from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.errors import TrainingError
 from ordinal_jax.options import LoopOptions
-from ordinal_jax.progress import progress_bar
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import Progress, resume, save_checkpoint
 from ordinal_jax.training.devices import AXIS, replicate
 from ordinal_jax.training.hosts import from_first_host
+from ordinal_jax.training.step_bar import StepBar
 
 
 class StepRecord(NamedTuple):
@@ -74,7 +75,7 @@ def train(
     by_validation = learner.validate is not None and options.keep == "best"
 
     done, total = len(progress.history) * batches.steps, options.epochs * batches.steps
-    with progress_bar(initial=done, total=total, unit="step") as bar:
+    with closing(StepBar(done, total)) as bar:
         for epoch in range(len(progress.history) + 1, options.epochs + 1):
             if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
                 break
@@ -92,7 +93,7 @@ def train(
                 save_checkpoint(workdir, progress)
                 write_csv(workdir / "history.csv", pd.DataFrame(progress.history))
             shown = {name: row[name] for name in ("epoch", "loss", "validation_accuracy") if name in row}
-            bar.set_postfix(shown, refresh=False)
+            bar.show(shown)
     return Trained(progress.kept, progress.kept_epoch, pd.DataFrame(progress.history))
 
 
@@ -110,7 +111,7 @@ def _parallel_steps(step: Callable) -> Callable:
 
 
 def _run_epoch(
-    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: Any
+    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: StepBar
 ) -> tuple[Any, dict[str, float]]:
     state = replicate(state)
     records: list[StepRecord] = []

@@ -11,7 +11,7 @@ import numpy as np
 from ordinal_jax.errors import InputError
 from ordinal_jax.method import Fitted, Outputs
 from ordinal_jax.options import UncertaintyOptions
-from ordinal_jax.uncertainty import calibration, conformal, decisions
+from ordinal_jax.uncertainty import calibration, conformal, decisions, familiarity
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.stages import Answer, UncertaintySpec, answer
 
@@ -26,6 +26,7 @@ class HeldOut(NamedTuple):
         weights: a row of weight zero takes no part.
         folds: `VALIDATION`, `CALIBRATION`, or a number from 0. A row with a number serves both ends. It
             fits the grade intervals with the probabilities that the rows of the other numbers give it.
+        distance: from the training inputs, where the method gives one.
     """
 
     probabilities: np.ndarray
@@ -33,6 +34,7 @@ class HeldOut(NamedTuple):
     labels: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
+    distance: np.ndarray | None = None
 
     def without(self, rows: np.ndarray) -> "HeldOut":
         """The shapes stay, so that nothing is compiled again."""
@@ -47,6 +49,7 @@ def choose_rule(
         raise InputError(
             "`protocol=3-2` predicts the likelier of the two end grades. Drop `decision` and `recall`."
         )
+    assert options.decision is not None
     if options.decision != "recall":
         return DecisionRule("extremes" if extremes else options.decision)
     name = classes[-1] if options.recall_class is None else options.recall_class
@@ -63,8 +66,23 @@ def fit_uncertainty(
     rows: HeldOut, classes: Sequence[str], rule: DecisionRule, options: UncertaintyOptions
 ) -> tuple[Fitted, list[str]]:
     """Fits the stages in order, and says what could not be fitted."""
-    spec, arrays = fitted = _fit_decision(rows, rule, options)
+    spec, arrays = decided = _fit_decision(rows, rule, options)
     notes = []
+    if (
+        rows.distance is not None
+        and len(distances := rows.distance[rows.weights > 0]) >= familiarity.MIN_ROWS
+    ):
+        arrays = arrays | {"familiar_distance": familiarity.fit_cut_off(distances)}
+    elif rows.distance is not None:
+        notes.append(
+            f"With fewer than {familiarity.MIN_ROWS} held-out rows, unfamiliar input is not flagged."
+        )
+    fitted = Fitted(spec, arrays)
+    if spec.balanced:
+        notes.append(
+            "The probabilities treat all grades as equally common, so they overstate the rare ones. For "
+            "probabilities that hold for data like yours, use `calibration=scaling`."
+        )
     if options.calibration != "none" and "calibration" not in arrays:
         notes.append("There are no validation rows, so the probabilities are not calibrated.")
     weights = rows.without(rows.folds == VALIDATION).weights
@@ -76,7 +94,7 @@ def fit_uncertainty(
     values = np.zeros(len(weights))
     for fold in np.unique(rows.folds[weights > 0]):
         chosen = rows.folds == fold
-        others = fitted if fold == CALIBRATION else _fit_decision(rows.without(chosen), rule, options)
+        others = decided if fold == CALIBRATION else _fit_decision(rows.without(chosen), rule, options)
         values[chosen] = _plausibility(others, rows)[chosen]
     thresholds, caveats = _fit_thresholds(values, rows.labels, weights, classes, options)
     spec = replace(spec, coverage=options.coverage, intervals=options.intervals, caveats=tuple(caveats))
@@ -98,9 +116,11 @@ def _fit_decision(rows: HeldOut, rule: DecisionRule, options: UncertaintyOptions
     arrays: dict[str, Any] = {}
     used = (rows.folds != CALIBRATION) & (rows.weights > 0)
     probabilities, labels, weights = rows.probabilities, rows.labels[used], rows.weights[used]
+    balanced = options.calibration == "balanced"
     if used.any() and options.calibration != "none":
+        shares = weights / np.bincount(labels, weights)[labels] if balanced else weights
         arrays["calibration"] = calibration.fit_calibration(
-            probabilities[used], labels, weights / weights.mean()
+            probabilities[used], labels, shares / shares.mean()
         )
     if options.recall is not None and rule.grade is not None:
         if arrays:
@@ -109,7 +129,7 @@ def _fit_decision(rows: HeldOut, rule: DecisionRule, options: UncertaintyOptions
         if (labels >= rule.grade).any():
             cut_off = decisions.fit_cut_off(probabilities[used], labels, weights, rule.grade, options.recall)
         rule = replace(rule, cut_off=cut_off)
-    return Fitted(UncertaintySpec(rule, recall=options.recall), arrays)
+    return Fitted(UncertaintySpec(rule, recall=options.recall, balanced=balanced or None), arrays)
 
 
 def _plausibility(fitted: Fitted, rows: HeldOut) -> np.ndarray:

@@ -10,13 +10,14 @@ from ordinal_jax.uncertainty.decisions import DecisionRule
 
 @dataclass(frozen=True)
 class UncertaintySpec:
-    """The arrays beside it hold "calibration" and the grade intervals' "thresholds", if those were fitted.
+    """The arrays beside it hold "calibration", "thresholds" and "familiar_distance", if those were fitted.
 
     Attributes:
         coverage, intervals: the options that the grade intervals were fitted with.
         caveats: why they are wider than the data would make them.
         recall: the share that the rule's cut-off was fitted to find.
         fitted_on: whose rows all this was fitted on, in words; None means a run's own held-out rows.
+        balanced: True if the probabilities were calibrated as if all grades were equally common.
     """
 
     rule: DecisionRule
@@ -25,10 +26,14 @@ class UncertaintySpec:
     caveats: tuple[str, ...] = ()
     recall: float | None = None
     fitted_on: str | None = None
+    balanced: bool | None = None
 
 
 class Answer(NamedTuple):
-    """`Outputs` once calibrated and decided. `own` is the method's prediction; the ends may be None."""
+    """`Outputs` once calibrated and decided. `own` is the method's prediction; the ends may be None.
+
+    `unfamiliar` marks the inputs that are unlike the training inputs. It is None if the model cannot tell.
+    """
 
     probabilities: Any
     prediction: Any
@@ -36,10 +41,11 @@ class Answer(NamedTuple):
     upper: Any
     own: Any
     votes: Any
+    unfamiliar: Any = None
 
 
 def answer(spec: UncertaintySpec, arrays: dict[str, Any], outputs: Outputs) -> Answer:
-    """Pure; it applies as many of the three stages as have been fitted."""
+    """Pure; it applies as many of the stages as have been fitted."""
     probabilities = outputs.probabilities
     if "calibration" in arrays:
         probabilities = calibration.calibrate(arrays["calibration"], probabilities)
@@ -47,4 +53,5 @@ def answer(spec: UncertaintySpec, arrays: dict[str, Any], outputs: Outputs) -> A
     lower = upper = None
     if "thresholds" in arrays:
         lower, upper = conformal.interval(arrays["thresholds"], probabilities, prediction)
-    return Answer(probabilities, prediction, lower, upper, outputs.prediction, outputs.votes)
+    unfamiliar = outputs.distance > arrays["familiar_distance"] if "familiar_distance" in arrays else None
+    return Answer(probabilities, prediction, lower, upper, outputs.prediction, outputs.votes, unfamiliar)

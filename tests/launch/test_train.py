@@ -103,7 +103,7 @@ def test_a_cut_file(refusal, crops_file, tmp_path):
 
 
 def test_a_workdir_that_is_not_this_commands(refusal, morf_run, crops_file, tmp_path):
-    assert "--depth was 3 and is now 4" in refusal(f"--workdir={morf_run}", "--depth=4")
+    assert "--num_trees was 4 and is now 5" in refusal(f"--workdir={morf_run}", "--num_trees=5")
     with np.load(crops_file) as arrays:
         np.savez(tmp_path / "other.npz", **{**arrays, "volume": arrays["volume"] + 1})
     assert "other data" in refusal(f"--workdir={morf_run}", f"--data={tmp_path / 'other.npz'}")

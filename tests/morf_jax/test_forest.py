@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.optimize
 
 import morf_jax
 from morf_jax import Forest
@@ -123,3 +124,32 @@ def test_too_few_features_are_not_read_as_the_last_one():
 def test_an_impossible_forest_is_refused(arguments):
     with pytest.raises(ValueError, match="need"):
         morf_jax.init_forest(KEY, *arguments)
+
+
+@pytest.mark.parametrize(("classes", "depth"), [(3, 3), (10, 5)])
+def test_every_class_keeps_a_leaf_though_no_sample_has_the_top_one(classes, depth):
+    forest, features, labels = problem(classes, 2, depth)
+    forest, labels = morf_jax.anchor_leaves(forest, 0.9), jnp.minimum(labels, classes - 2)
+    routing = walk(forest, np.asarray(features))
+    leaves = np.asarray(morf_jax.update_leaves(forest, routing, labels, anchor=0.9).leaves)
+    np.testing.assert_allclose(leaves.sum(-1), 1, 1e-5)
+    assert leaves.max(1).min() > 0.8999 and (np.diff(leaves.argmax(-1)) >= 0).all()
+
+
+def test_anchored_em_finds_the_best_leaves_under_the_bound():
+    forest, _, labels = problem(3, 1, 3, rows=200)
+    random = np.random.default_rng(1)
+    routing = np.array([random.dirichlet(0.1 + 3 * (np.array([0, 1, 1, 2]) == y)) for y in np.array(labels)])
+    code, own = np.array(labels)[:, None] > np.arange(2), np.eye(3)[[0, 1, 1, 2]]
+
+    def loss(leaves):
+        below = (routing @ leaves.reshape(4, 3)).cumsum(1)[:, :2]
+        return -np.log(np.where(code, 1 - below, below).clip(1e-9)).mean()
+
+    sums = scipy.optimize.LinearConstraint(np.kron(np.eye(4), np.ones(3)), 1, 1)
+    bounds = scipy.optimize.Bounds(0.98 * own.ravel(), 1)
+    best = scipy.optimize.minimize(loss, own.ravel(), bounds=bounds, constraints=sums, tol=1e-10)
+    found = morf_jax.update_leaves(
+        morf_jax.anchor_leaves(forest, 0.98), routing[:, None], labels, iterations=300, anchor=0.98
+    )
+    assert loss(np.asarray(found.leaves, float)) == pytest.approx(best.fun, abs=1e-4)

@@ -115,3 +115,17 @@ def test_calibration_rows_fit_only_the_grade_intervals():
     assert {name for name in one.arrays if repr(one.arrays[name]) != repr(other.arrays[name])} == {
         "thresholds"
     }
+
+
+def test_by_default_no_other_grade_has_most_of_the_probability():
+    result = answered()
+    sure = result.probabilities.max(1) > 0.5
+    np.testing.assert_array_equal(result.prediction[sure], result.probabilities[sure].argmax(1))
+
+
+def test_balanced_calibration_gives_the_probabilities_under_equal_priors():
+    expected = TRUE[SPLIT.test] / TRUE.mean(0)
+    result = answered(calibration="balanced")
+    np.testing.assert_allclose(result.probabilities, expected / expected.sum(1, keepdims=True), atol=0.04)
+    assert covered(result).mean() == pytest.approx(0.9, abs=0.015)
+    assert "equally common" in fitted(calibration="balanced")[1][0]

@@ -63,3 +63,17 @@ def test_balanced_class_weights_are_scikit_learns_and_scale_each_rows_loss(hande
     each = np.array([loss(weights) for weights in 16 * np.eye(16)])
     assert np.ptp(each) > 0.01
     assert loss(batch.weights) == pytest.approx(np.average(each, weights=batch.weights), rel=1e-5)
+
+
+def test_anchored_leaves_start_and_stay_with_their_grades(handed):
+    learner, state, _ = handed("--method=corf --leaf_anchor=0.8")
+    rows = np.random.default_rng(0).dirichlet(np.ones(4), (16, 4)), LABELS, np.ones(16)
+    for forest in (state.forest, learner.end_epoch(state, rows).forest):
+        assert np.asarray(forest.leaves)[:, range(4), [0, 1, 1, 2]].min() > 0.7999
+
+
+def test_too_few_leaves_are_named_before_training(handed, capsys):
+    handed("--method=corf --depth=2 --leaf_anchor=0.9")
+    assert "has 2 leaves for 3 grades, so some grades may never be predicted. Use --depth=3" in (
+        capsys.readouterr().out
+    )

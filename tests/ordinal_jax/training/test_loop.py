@@ -7,6 +7,7 @@ import pytest
 from ordinal_jax import Batch
 from ordinal_jax.errors import InputError, TrainingError
 from ordinal_jax.options import LoopOptions
+from ordinal_jax.progress import showing_progress
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import CHECKPOINT
 from ordinal_jax.training.devices import AXIS
@@ -73,3 +74,14 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / CHECKPOINT).write_bytes(b"half a file")
     with pytest.raises(InputError, match=r"Cannot resume from .*checkpoint"):
         train(COUNTER, START, batches(), LoopOptions(epochs=1), tmp_path)
+
+
+def test_the_bar_starts_its_clock_after_the_step_is_compiled(capsys):
+    def step(*arguments):
+        assert not capsys.readouterr().err
+        return count_visits(*arguments)
+
+    with showing_progress():
+        train(COUNTER._replace(step=step), START, batches(), LoopOptions(epochs=2))
+    drawn = capsys.readouterr().err
+    assert "1/6 [00:00<?" in drawn and "0/6" not in drawn and "6/6" in drawn
