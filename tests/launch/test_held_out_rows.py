@@ -47,10 +47,10 @@ def write_images(folder, scrambled):
 
 
 RUNS = {
-    "rmtor": (write_table, "--method=rmtor --cv_folds=2 --num_lams=3 --knots=2"),
+    "rmtor": (write_table, "--method=rmtor --cv_folds=2 --num_lams=3 --knots=2 --decision=own"),
     "rmtor_3_2": (write_table, "--method=rmtor --cv_folds=2 --num_lams=3 --knots=2 --protocol=3-2"),
     "dmtor": (write_table, "--method=dmtor --epochs=3 --shared_layers=4 --task_layers=2 --recall=0.9"),
-    "corf": (write_images, "--method=corf --epochs=2 --augment= --class_weights=balanced"),
+    "corf": (write_images, "--method=corf --epochs=2 --augment= --class_weights=balanced --leaf_anchor=0"),
 }
 
 
