@@ -88,6 +88,7 @@ class Entry:
         usual: datasets only; it reads a user's own data, and so is chosen when no dataset is named. Its
             `load(options, data)` also takes data that is in memory.
         in_memory: datasets only; its `read` takes data that is in memory in place of a path.
+        description: methods only; what the model is, to follow "We fitted" in a paper.
     """
 
     module: str
@@ -98,6 +99,7 @@ class Entry:
     read_options: type[Options] = Options
     usual: bool = False
     in_memory: bool = False
+    description: str = ""
 
     def load(self) -> ModuleType:
         return importlib.import_module(self.module)

@@ -69,14 +69,14 @@ def fit_machines(
         own = rows[rows.tasks == task]
         if not len(own):
             own = rows[np.argsort(rows.labels)[[len(rows) // 2]]]
-            notes.append(f"Task {name} has no training rows, so it is given the median class.")
+            notes.append(f"Warning: task {name} has no training rows, so it is given the median class.")
         errors = _held_out_errors(own, grid, options, train, predict)
         best = int(np.argmin(np.nan_to_num(errors)))
         machines.append(train(own, *grid[best]))
         table = pd.DataFrame(grid, columns=["cost", "gamma"], dtype=float)
         tables.append(table.assign(task=name, mae=errors, chosen=table.index == best))
         if not machines[-1].converged:
-            notes.append(f"The solver did not converge for task {name}. Try lower `costs`.")
+            notes.append(f"Warning: the solver did not converge for task {name}. Try lower `costs`.")
     tuning = pd.concat(tables, ignore_index=True)[["task", "cost", "gamma", "mae", "chosen"]]
     return machines, Diagnostics({"tuning": tuning}, tuple(notes))
 

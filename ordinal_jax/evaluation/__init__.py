@@ -1,1 +1,1 @@
-"""How good predictions are: metrics, comparisons, and overlap with the training rows."""
+"""How good predictions are, with confidence intervals, and what the rows that they were made for are like."""

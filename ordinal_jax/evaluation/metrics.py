@@ -1,56 +1,45 @@
-"""Figures of merit for graded predictions. Every one takes sample weights; an undefined one is None."""
+"""Figures of merit for predicted grades, each with its confidence interval.
 
-from collections.abc import Sequence
-from typing import Any
+scikit-learn has most of them, and the tests compare with it. It would take minutes over the resamples of a
+large test set, so here they are written as functions of sums.
+"""
 
 import numpy as np
 
-
-def confusion_matrix(
-    labels: np.ndarray, prediction: np.ndarray, weights: np.ndarray, size: int
-) -> np.ndarray:
-    """The summed weights, with a row for each label and a column for each prediction."""
-    return np.bincount(labels * size + prediction, weights, size * size).reshape(size, size)
+from ordinal_jax.evaluation.bootstrap import Bootstrap, Estimate, ratio
 
 
-def agreement_metrics(confusion: np.ndarray) -> dict[str, float | None]:
-    """Quadratic weighted kappa, and the MAE averaged over the classes that occur."""
-    grades = np.arange(len(confusion))
-    distance = np.abs(grades[:, None] - grades)
-    actual = confusion.sum(1)
-    by_chance = np.outer(actual, confusion.sum(0)) / confusion.sum()
-    disagreement = _ratio((confusion * distance**2).sum(), (by_chance * distance**2).sum())
+def grade_metrics(
+    bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int
+) -> dict[str, Estimate]:
+    """Accuracy, the MAE, quadratic weighted kappa, and the MAE averaged over the grades that occur."""
+    distance, grades = np.abs(prediction - labels), np.arange(size)
+    actual, predicted = bootstrap.sum_by(labels, size), bootstrap.sum_by(prediction, size)
+    by_chance = (actual @ (grades[:, None] - grades) ** 2 * predicted).sum(1) / actual.sum(1)
     return {
-        "qwk": None if disagreement is None else 1 - disagreement,
-        "amae": float(np.mean((confusion * distance).sum(1)[actual > 0] / actual[actual > 0])),
+        "accuracy": bootstrap.share(distance == 0),
+        "mae": Estimate.of(bootstrap.mean(distance)),
+        "qwk": Estimate.of(1 - ratio(bootstrap.sum(distance**2), by_chance)),
+        "amae": Estimate.of(np.nanmean(ratio(bootstrap.sum_by(labels, size, distance), actual), axis=1)),
     }
 
 
-def class_metrics(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Each class's precision, recall and F1."""
-    counts = zip(classes, np.diag(confusion), confusion.sum(1), confusion.sum(0), strict=True)
+def class_metrics(bootstrap: Bootstrap, actual: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:
+    """For one grade, from whether each row has it and whether it was given it."""
+    hits = actual & predicted
+    overlap = bootstrap.share(hits, actual | predicted)  # F1 is a rising function of this share
     return {
-        name: {
-            "precision": _ratio(hits, predicted),
-            "recall": _ratio(hits, actual),
-            "f1": _ratio(2 * hits, actual + predicted),
-        }
-        for name, hits, actual, predicted in counts
+        "precision": bootstrap.share(hits, predicted),
+        "recall": bootstrap.share(hits, actual),
+        "f1": Estimate(*(2 * share / (1 + share) for share in overlap)),
     }
 
 
-def roc_curve(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
-    """False and true positive rates, `(2, points)`, as the cut-off falls; None if a side is empty."""
-    order = np.argsort(-score)
-    last_of_tie = np.append(np.diff(score[order]) != 0, True)
-    counts = np.cumsum(np.stack([~positive, positive])[:, order] * weights[order], axis=1)[:, last_of_tie]
-    return np.pad(counts / counts[:, -1:], ((0, 0), (1, 0))) if counts[:, -1].all() else None
-
-
-def roc_auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> float | None:
-    curve = roc_curve(positive, score, weights)
-    return None if curve is None else float(np.trapezoid(curve[1], curve[0]))
-
-
-def _ratio(numerator: float, denominator: float) -> float | None:
-    return float(numerator / denominator) if denominator else None
+def detection_metrics(bootstrap: Bootstrap, reached: np.ndarray, called: np.ndarray) -> dict[str, Estimate]:
+    """For one cut, from whether each row's true grade reaches it and whether its predicted grade does."""
+    return {
+        "sensitivity": bootstrap.share(called, reached),
+        "specificity": bootstrap.share(~called, ~reached),
+        "ppv": bootstrap.share(reached, called),
+        "npv": bootstrap.share(~reached, ~called),
+    }

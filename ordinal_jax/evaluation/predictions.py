@@ -1,19 +1,27 @@
-"""The one record of predictions, as `predictions.csv` and as the figures of `metrics.json`."""
+"""The one record of predictions, and its form as `predictions.csv`."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.evaluation import metrics
-from ordinal_jax.training.scores import summary_metrics
-from ordinal_jax.uncertainty.decisions import likelier_extreme
+from ordinal_jax.evaluation.bootstrap import Bootstrap
 from ordinal_jax.uncertainty.stages import Answer
 
 UNFAMILIAR = "unlike the training data: its grade may mean nothing"
+
+
+class Cut(NamedTuple):
+    """The grade `name` or above: whether each row is that, whether it is called that, and its probability."""
+
+    name: str
+    reached: np.ndarray
+    called: np.ndarray
+    risk: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -24,23 +32,33 @@ class Predictions:
     rows: np.ndarray
     answer: Answer
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         return self.dataset.labels[self.rows]
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         return self.dataset.row_weights(self.rows)
+
+    @property
+    def patients(self) -> int:
+        return len(set(self.dataset.groups[self.rows].tolist()))
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.dataset.groups[self.rows], self.weights)
 
     def where(self, mask: np.ndarray) -> "Predictions":
         return Predictions(
             self.dataset, self.rows[mask], jax.tree.map(lambda array: array[mask], self.answer)
         )
 
-    def confusion(self) -> np.ndarray:
-        return metrics.confusion_matrix(
-            self.labels, self.answer.prediction, self.weights, len(self.dataset.classes)
-        )
+    def cuts(self) -> list[Cut]:
+        answer = self.answer
+        return [
+            Cut(name, self.labels >= c, answer.prediction >= c, answer.probabilities[:, c:].sum(1))
+            for c, name in enumerate(self.dataset.classes[1:], 1)
+        ]
 
     def warnings(self) -> np.ndarray:
         """For each row, what makes its prediction doubtful, or ""."""
@@ -81,69 +99,3 @@ class Predictions:
                 blank = np.nan if pd.api.types.is_float_dtype(frame[name]) else ""
                 frame.loc[dataset.unreadable[rows], name] = blank
         return frame
-
-
-def score_part(part: str, predictions: Predictions, extremes_only: bool) -> dict[str, Any]:
-    """The entries of `metrics.json` for one part: `<part>` and, with three classes, `<part>_3_2`."""
-    extremes = _score_extremes(predictions)
-    if extremes_only and extremes:
-        return {part: extremes}
-    return {part: _score(predictions)} | ({f"{part}_3_2": extremes} if extremes else {})
-
-
-def _score(predictions: Predictions) -> dict[str, Any]:
-    """Every figure of one part of a split, weighted by the sample weights."""
-    dataset, labels, weights = predictions.dataset, predictions.labels, predictions.weights
-    figures = _overall(predictions)
-    figures["auc"] = {
-        name: metrics.roc_auc(labels >= c, predictions.answer.probabilities[:, c:].sum(1), weights)
-        for c, name in enumerate(dataset.classes)
-        if c > 0
-    }
-    figures["per_class"] = metrics.class_metrics(predictions.confusion(), dataset.classes)
-    for c, of_class in enumerate(figures["per_class"].values()):
-        of_class["n"] = int(np.sum(labels == c))
-        if weights[labels == c].any():
-            of_class |= _doubt(predictions.where(labels == c))
-    figures["per_task"] = {}
-    if dataset.tasks is not None:
-        tasks = dataset.tasks[predictions.rows]
-        for task in np.unique(tasks[weights > 0]):
-            figures["per_task"][dataset.task_names[task]] = _overall(predictions.where(tasks == task))
-    return figures
-
-
-def _score_extremes(predictions: Predictions) -> dict[str, Any] | None:
-    """Train(3)-Test(2): the figures on the end grades' rows, choosing the likelier of the two.
-
-    `strict_accuracy` keeps the method's own prediction instead, so that the middle grade counts as wrong.
-    """
-    if len(predictions.dataset.classes) != 3 or not predictions.weights[predictions.labels != 1].any():
-        return None
-    ends = predictions.where(predictions.labels != 1)
-    chosen = ends.answer._replace(prediction=likelier_extreme(ends.answer.probabilities))
-    figures = _score(Predictions(ends.dataset, ends.rows, chosen))
-    del figures["per_class"][ends.dataset.classes[1]]
-    return figures | {
-        "strict_accuracy": float(np.average(ends.answer.own == ends.labels, weights=ends.weights))
-    }
-
-
-def _overall(predictions: Predictions) -> dict[str, Any]:
-    answer = predictions.answer
-    return {
-        "n": len(predictions.rows),
-        **summary_metrics(predictions.labels, answer.prediction, answer.probabilities, predictions.weights),
-        **metrics.agreement_metrics(predictions.confusion()),
-        **_doubt(predictions),
-    }
-
-
-def _doubt(predictions: Predictions) -> dict[str, float]:
-    answer, labels, values = predictions.answer, predictions.labels, {}
-    if answer.lower is not None:
-        values["coverage"] = (answer.lower <= labels) & (labels <= answer.upper)
-        values["width"] = answer.upper - answer.lower + 1
-    if answer.votes is not None:
-        values["tree_variance"] = answer.votes.var(1)
-    return {name: float(np.average(value, weights=predictions.weights)) for name, value in values.items()}

@@ -1,5 +1,6 @@
 """What a table's cell can hold besides text and numbers, and how any value reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,8 +26,20 @@ class Interval:
     low: float
     high: float
 
+    @property
+    def has_ends(self) -> bool:
+        """Resamples that all agree show no spread, which is not to say that there is none."""
+        return self.low < self.high
+
     def parts(self) -> tuple[str, str]:
-        return f"{self.value:.3f}", "" if np.isnan(self.low) else f"[{self.low:.3f}, {self.high:.3f}]"
+        return f"{self.value:z.3f}", f"[{self.low:z.3f}, {self.high:z.3f}]" if self.has_ends else ""
+
+
+def estimate(figures: Mapping[str, Any], name: str) -> Interval | None:
+    """A figure of `metrics.json`, if it is defined."""
+    if (value := figures.get(name)) is None:
+        return None
+    return Interval(value, *(figures.get("ci", {}).get(name) or (np.nan, np.nan)))
 
 
 @dataclass(frozen=True)

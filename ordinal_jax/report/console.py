@@ -3,15 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ordinal_jax.report.cells import cell, estimate
+
 
 def score_lines(metrics: Mapping[str, Any]) -> list[str]:
-    lines = []
+    """The first release's figures have no confidence intervals and no baseline."""
+    lines, last = [], {}
     for part in ("validation", "test"):
         if figures := metrics.get(part):
-            shown = [
-                f"{name} {figures[name]:.3f}"
-                for name in ("accuracy", "mae", "qwk", "coverage")
-                if figures.get(name) is not None
-            ]
-            lines.append(f"{part} ({figures['n']} rows): {', '.join(shown)}")
+            weighted = ", weighted" if figures.get("weighted") else ""
+            lines.append(f"{part} ({figures['n']} rows{weighted}): {_listed(figures)}")
+            last = figures
+    if baseline := last.get("baseline"):
+        lines.append(f"always saying {baseline['grade']}, the commonest grade: {_listed(baseline)}")
+        lines.append("In brackets are 95% confidence intervals.")
     return lines
+
+
+def _listed(figures: Mapping[str, Any]) -> str:
+    found = {name: estimate(figures, name) for name in ("accuracy", "mae", "qwk", "coverage")}
+    return ", ".join(f"{name} {cell(value)}" for name, value in found.items() if value)

@@ -1,32 +1,66 @@
-"""A run's `report.html`."""
+"""A run's `report.html`. It starts with what a clinician needs, and ends with how the fit went."""
 
 from pathlib import Path
+from typing import Any
 
-from ordinal_jax.report import plots, sample_sections, score_sections, table_sections, training_sections
+from ordinal_jax.progress import is_warning
+from ordinal_jax.report import (
+    cut_sections,
+    data_sections,
+    methods_section,
+    plots,
+    sample_sections,
+    score_sections,
+    subgroup_sections,
+    table_sections,
+    training_sections,
+)
+from ordinal_jax.report.cells import estimate
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.report.names import NAMES
 from ordinal_jax.report.page import write_page
 
 _SECTIONS = (
     score_sections.scores,
-    score_sections.uncertainty,
-    *table_sections.SECTIONS,
+    cut_sections.cuts,
+    subgroup_sections.subgroups,
+    score_sections.grade_intervals,
+    training_sections.folds,
+    table_sections.coefficients,
+    sample_sections.worst_errors,
+    data_sections.data,
+    methods_section.methods,
     training_sections.training,
     training_sections.trees,
-    sample_sections.worst_errors,
-    sample_sections.data,
+    table_sections.thresholds,
+    table_sections.tuning,
+    table_sections.penalty,
+    training_sections.details,
 )
+_HEADLINE = {
+    "accuracy": "right grade (accuracy)",
+    "mae": "mean error in grades",
+    "qwk": "weighted kappa",
+    "coverage": "in the grade interval",
+}
 
 
 def write_run_report(path: Path, findings: Findings) -> None:
-    figures = findings.metrics[findings.part] if findings.part else {}
-    headline = {
-        f"{findings.part} {NAMES[name]}": figures[name]
-        for name in ("n", "accuracy", "mae", "qwk", "coverage")
-        if name in figures
-    }
-    notes = list(findings.notes)
+    notes = [note for note in findings.notes if is_warning(note) or note not in findings.fit_notes]
     if findings.part != "test":
-        notes.append("No test rows were scored, so nothing here is a fair estimate for new data.")
+        notes.append("No test rows were scored, so no score here is a fair estimate for new data.")
     with plots.style():
-        write_page(path, findings.title, headline, notes, [section(findings) for section in _SECTIONS])
+        sections = [section(findings) for section in _SECTIONS]
+        write_page(path, findings.title, _headline(findings), notes, sections)
+
+
+def _headline(findings: Findings) -> dict[str, Any]:
+    if not (figures := findings.figures):
+        return {}
+    found = {heading: estimate(figures, name) for name, heading in _HEADLINE.items() if name in figures}
+    return {
+        findings.scored_rows.removeprefix("the "): figures["n"],
+        **found,
+        f"accuracy of always saying {figures['baseline']['grade']}": estimate(
+            figures["baseline"], "accuracy"
+        ),
+    }

@@ -3,14 +3,13 @@
 import dataclasses
 
 import numpy as np
-import pandas as pd
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import ImageSource
 from ordinal_jax.evaluation.predictions import Predictions
-from ordinal_jax.report import pictures, plots
+from ordinal_jax.report import pictures
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.report.page import Card, Gallery, Item, PageTable, Plot, Section
+from ordinal_jax.report.page import Card, Gallery, PageTable, Section
 
 _SAMPLES = 8
 _CLASSES_SHOWN = 12
@@ -66,41 +65,7 @@ def _error_cards(errors: Predictions, saliency: np.ndarray) -> Gallery:
     return Gallery(cards, caption)
 
 
-def data(findings: Findings) -> Section:
-    dataset = findings.dataset
-    counts = findings.counts.copy()
-    counts.insert(0, "", counts.index, allow_duplicates=True)
-    items: list[Item] = [PageTable(counts, "Rows of each class")]
-    if dataset.scores is not None:
-        items.append(_scores(dataset.scores, dataset.score_cuts))
-    if pictures.has_pictures(dataset):
-        items += _examples(dataset)
-    listings = [
-        PageTable(table, f"{name}.csv", folded=True) for name, table in dataset.listings.items() if len(table)
-    ]
-    settings = pd.DataFrame(
-        {
-            "option": list(findings.settings),
-            "value": map(_setting, findings.settings.values()),
-        }
-    )
-    return Section("Data and settings", [*items, *listings, PageTable(settings, "Settings", folded=True)])
-
-
-def _setting(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-
-
-def _scores(scores: np.ndarray, cuts: tuple[float, ...]) -> Plot:
-    figure, axes = plots.start(5, 2.2)
-    axes.hist(scores[np.isfinite(scores)], bins=33)
-    for cut in cuts:
-        axes.axvline(cut, linestyle="--", color=plots.COLOURS[4])
-    axes.set(xlabel="score", ylabel="rows")
-    return plots.finish(figure, "The scores that the grades were cut from, and the cuts.")
-
-
-def _examples(dataset: Dataset) -> list[Gallery]:
+def examples(dataset: Dataset) -> list[Gallery]:
     galleries: list[Gallery] = []
     for c, name in enumerate(dataset.classes):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(dataset.labels == c))[:_SAMPLES]

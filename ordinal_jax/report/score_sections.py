@@ -1,186 +1,127 @@
-"""How right the predictions are, and how well they know it."""
+"""How right the predicted grades are: overall, in each grade and in each task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from sklearn.metrics import confusion_matrix
 
-from ordinal_jax.evaluation.metrics import roc_curve
-from ordinal_jax.evaluation.predictions import Predictions
-from ordinal_jax.report import plots
+from ordinal_jax.report import plots, wording
+from ordinal_jax.report.cells import estimate
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.report.names import END_GRADES, LEGEND, NAMES
-from ordinal_jax.report.page import PageTable, Plot, Section
-from ordinal_jax.uncertainty.decisions import DecisionRule
-
-_RELIABILITY_BINS = 10
+from ordinal_jax.report.names import END_GRADES, MEANINGS, NAMES
+from ordinal_jax.report.page import Item, PageTable, Plot, Section
 
 
-def figures_table(first: str, figures: dict[str, dict[str, Any]], caption: str, *names: str) -> PageTable:
-    """A row for each key of `figures`, and a column for each of `names` that any row has."""
-    columns = {
-        NAMES[name]: pd.to_numeric([row.get(name) for row in figures.values()])
-        for name in names
+def figures_table(
+    first: str, figures: Mapping[str, Mapping[str, Any]], caption: str, columns: Mapping[str, str]
+) -> PageTable:
+    """A row for each key of `figures`. `columns` maps the figures' names to their headings."""
+    cells = {
+        heading: [estimate(row, name) if name in row["ci"] else row.get(name) for row in figures.values()]
+        for name, heading in columns.items()
         if any(name in row for row in figures.values())
     }
-    return PageTable(pd.DataFrame({first: list(figures), **columns}), caption)
+    return PageTable(pd.DataFrame({first: list(figures), **cells}, dtype=object), caption)
 
 
 def scores(findings: Findings) -> Section | None:
-    if not findings.predictions or not findings.part:
+    if not findings.predictions:
         return None
-    figures = findings.metrics[findings.part]
-    parts = {name.replace("_3_2", ", end grades only"): row for name, row in findings.metrics.items()}
-    explained = [LEGEND]
-    if "validation" in parts:
-        explained.append("The validation rows may have chosen the model, and then their figures flatter it.")
-    if any("strict_accuracy" in row for row in parts.values()):
-        explained.append(END_GRADES)
-    items: list[str | PageTable | Plot] = [
+    figures = findings.figures
+    of_grade = {"n": "rows", "n_predicted": "predicted", "recall": "sensitivity (recall)"}
+    items: list[Item] = [
+        wording.in_brief(findings),
+        _overview(findings),
+        wording.confidence_intervals(findings),
+        _confusion(findings),
         figures_table(
-            "part", parts, "", "n", "accuracy", "strict_accuracy", "mae", "amae", "qwk", "rps", "log_loss"
-        ),
-        " ".join(explained),
-        _confusion(findings.predictions, findings.part),
-        figures_table(
-            "class",
+            "grade",
             figures["per_class"],
-            f"Each class, on the {findings.part} rows",
-            "n",
-            "precision",
-            "recall",
-            "f1",
-            "tree_variance",
+            f"Each grade against all others, on {findings.scored_rows}.",
+            of_grade | {"precision": "predictive value (precision)", "f1": "F1"},
         ),
     ]
     if len(figures["per_task"]) > 1:
+        columns = {name: NAMES[name] for name in ("n", "accuracy", "mae", "qwk", "coverage")}
         items.append(
-            figures_table(
-                "task",
-                figures["per_task"],
-                f"Each task, on the {findings.part} rows",
-                "n",
-                "accuracy",
-                "mae",
-                "qwk",
-                "coverage",
-            )
+            figures_table("task", figures["per_task"], f"Each task, on {findings.scored_rows}.", columns)
         )
+    if ends := findings.metrics.get(f"{findings.part}_3_2"):
+        columns = {name: NAMES[name] for name in ("n", "accuracy", "strict_accuracy")}
+        caption = f"The end grades alone, among {findings.scored_rows}. {END_GRADES}"
+        items.append(figures_table("", {" or ".join(ends["per_class"]): ends}, caption, columns))
     return Section("Scores", items)
 
 
-def _confusion(predictions: Predictions, part: str) -> Plot:
-    counts, classes = predictions.confusion(), predictions.dataset.classes
+def _overview(findings: Findings) -> PageTable:
+    figures, baseline = findings.figures, findings.figures["baseline"]
+    parts = {f"{findings.part} rows": figures, f"always saying {baseline['grade']}": baseline}
+    caption = f"The model on {findings.scored_rows}, beside always saying their commonest grade."
+    if findings.part == "test" and "validation" in findings.metrics:
+        parts["validation rows"] = findings.metrics["validation"]
+        caption += " The validation rows helped to make the model, so their figures flatter it."
+    if "strict_accuracy" in figures:
+        caption += f" {END_GRADES}"
+    rows: list[list[Any]] = [
+        [meaning, *(estimate(part, name) for part in parts.values())]
+        for name, meaning in MEANINGS.items()
+        if name in figures
+    ]
+    return PageTable(pd.DataFrame(rows, columns=["", *parts], dtype=object), caption)
+
+
+def _confusion(findings: Findings) -> Plot:
+    assert findings.predictions
+    predictions, classes = findings.predictions, findings.dataset.classes
+    counts = confusion_matrix(
+        predictions.labels,
+        predictions.answer.prediction,
+        labels=range(len(classes)),
+        sample_weight=predictions.weights,
+    )
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-12)
-    side = min(2.2 + 0.35 * len(classes), 8)
+    side = min(1.9 + 0.3 * len(classes), 8)
     figure, axes = plots.start(side + 0.4, side)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts if len(classes) <= 16 else []):  # type: ignore[misc]
+    for (row, column), count in np.ndenumerate(counts if len(classes) <= 16 else []):
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column + 0.5, row + 0.5, f"{count:,.0f}", ha="center", va="center", color=colour)
     ticks = np.arange(len(classes)) + 0.5
     axes.set_xticks(ticks, classes, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_yticks(ticks, classes)
-    axes.set(xlabel="predicted", ylabel="true", ylim=(len(classes), 0))
-    weighted = "" if predictions.dataset.weights is None else ", weighted"
-    return plots.finish(figure, f"The {part} rows{weighted}, shaded by their share of the true class.")
+    axes.set(xlabel="predicted grade", ylabel="true grade", ylim=(len(classes), 0))
+    caption = f"The confusion matrix of {findings.scored_rows}. The shade is the share of the true grade."
+    return plots.finish(figure, caption)
 
 
-def uncertainty(findings: Findings) -> Section | None:
-    if not findings.predictions or not findings.part:
+def grade_intervals(findings: Findings) -> Section | None:
+    wanted, figures = findings.predictor.uncertainty, findings.figures
+    if not findings.predictions or wanted.coverage is None or "coverage" not in figures:
         return None
-    figures, wanted = findings.metrics[findings.part], findings.predictor.uncertainty
-    calibrated = "calibration" in findings.predictor.arrays["uncertainty"]
-    items: list[str | PageTable | Plot] = [
-        f"The probabilities are {'calibrated on the validation rows' if calibrated else 'not calibrated'}. "
-        + _rule(wanted.rule, findings.dataset.classes),
-        _reliability(findings.predictions),
-        _roc(findings.predictions, figures["auc"]),
-    ]
-    if wanted.coverage is not None:
-        where = "of each class" if wanted.intervals == "per_class" else "overall, not in each class"
-        items += [
-            _widths(findings.predictions),
-            f"The intervals aim to hold the true grade for {100 * wanted.coverage:g}% of rows {where}. "
-            f"They did for {figures['coverage']:.1%}, and span {figures['width']:.2f} of "
-            f"{len(findings.dataset.classes)} grades on average. " + " ".join(wanted.caveats),
-            figures_table("true class", figures["per_class"], "", "n", "coverage", "width"),
-        ]
-    return Section("Uncertainty", items)
-
-
-def _rule(rule: DecisionRule, classes: tuple[str, ...]) -> str:
-    if rule.grade is not None:
-        grade, cut_off = classes[rule.grade], rule.cut_off
-        return f"The prediction is {grade} or above where that has a probability of {cut_off:.3f} or more."
-    words = {
-        "own": "the method's own",
-        "extremes": "the likelier end grade",
-        "median": "their median",
-        "mode": "their mode",
-    }
-    return f"The prediction is {words[rule.name]}."
-
-
-def _cuts(predictions: Predictions) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """For each class but the first: its name, whether each row reaches it, and the probability of that."""
-    probabilities, classes = predictions.answer.probabilities, predictions.dataset.classes
-    return [
-        (classes[c], predictions.labels >= c, probabilities[:, c:].sum(1)) for c in range(1, len(classes))
-    ]
-
-
-def _tell_apart(axes: Axes, lines: dict[str, Line2D], where: str) -> None:
-    """Names each cut. More than there are colours run from dark to light, and only the ends are named."""
-    names = list(lines)
-    if len(names) > len(plots.COLOURS):
-        for line, shade in zip(lines.values(), np.linspace(0, 0.9, len(lines)), strict=True):
-            line.set_color(colormaps["viridis"](shade))
-        names = [names[0], names[-1]]
-    if names:
-        plots.legend(axes, [lines[name] for name in names], names, loc=where)
-
-
-def _reliability(predictions: Predictions) -> Plot:
-    figure, axes = plots.start(height=3.2)
-    axes.plot([0, 1], [0, 1], ":", color=plots.GREY)
-    weights, lines = predictions.weights, {}
-    for name, reached, probability in _cuts(predictions):
-        order = np.argsort(probability)
-        order = order[weights[order] > 0]
-        bins = np.array_split(order, np.clip(len(order) // 20, 1, _RELIABILITY_BINS))
-        points = [
-            np.average([probability[rows], reached[rows]], axis=1, weights=weights[rows]) for rows in bins
-        ]
-        (lines[f"≥ {name}"],) = axes.plot(*np.transpose(points), "o-", markersize=3)
-    _tell_apart(axes, lines, "upper left")
-    axes.set(xlabel="predicted probability", ylabel="observed share")
-    return plots.finish(
-        figure, "Reliability, in bins of equal size. On the diagonal, the probabilities mean what they say."
+    where = (
+        "of each grade"
+        if wanted.intervals == "per_class"
+        else "overall, which promises nothing for one grade"
     )
-
-
-def _roc(predictions: Predictions, areas: dict[str, float | None]) -> Plot:
-    figure, axes = plots.start(height=3.2)
-    axes.plot([0, 1], [0, 1], ":", color=plots.GREY)
-    lines = {}
-    for name, reached, probability in _cuts(predictions):
-        curve = roc_curve(reached, probability, predictions.weights)
-        if curve is not None and areas[name] is not None:
-            (lines[f"≥ {name}: {areas[name]:.3f}"],) = axes.plot(*curve)
-    _tell_apart(axes, lines, "lower right")
-    axes.set(xlabel="false positive rate", ylabel="true positive rate")
-    return plots.finish(figure, "The ROC curve of each cut, with its area.")
-
-
-def _widths(predictions: Predictions) -> Plot:
-    answer, grades = predictions.answer, len(predictions.dataset.classes)
-    shares = np.bincount(answer.upper - answer.lower, predictions.weights, grades) / predictions.weights.sum()
-    figure, axes = plots.start(3.0, 3.2)
-    axes.bar(np.arange(1, grades + 1), shares)
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    axes.set(xlabel="grades in the interval", ylabel="share of rows")
-    return plots.finish(figure, "The intervals' widths.")
+    answer, grades = findings.predictions.answer, len(findings.dataset.classes)
+    widths = np.bincount(answer.upper - answer.lower, findings.predictions.weights, grades)
+    shares = pd.DataFrame({"grades": np.arange(1, grades + 1), "share of rows": widths / widths.sum()})
+    return Section(
+        "Grade intervals",
+        [
+            "A grade interval is a run of grades for one case, which is wider where the model is less sure. "
+            f"They aim to hold the true grade for {100 * wanted.coverage:g}% of rows {where}. They did for "
+            f"{wording.percent(figures, 'coverage')}, and span {figures['width']:.2f} of {grades} grades on "
+            f"average. They were fitted on {wording.origin(findings, 'calibration')}. "
+            + " ".join(wanted.caveats),
+            figures_table(
+                "true grade",
+                figures["per_class"],
+                f"The grade intervals in each grade, on {findings.scored_rows}.",
+                {"n": "rows", "coverage": "held (coverage)", "width": "mean width"},
+            ),
+            PageTable(shares, f"How wide they are, on {findings.scored_rows}."),
+        ],
+    )

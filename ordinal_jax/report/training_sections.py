@@ -1,18 +1,45 @@
-"""How training went, and how the trees differ."""
+"""How the fit went: its folds, its training curves, its trees and its settings."""
 
 import numpy as np
 import pandas as pd
 
 from ordinal_jax.evaluation.predictions import Predictions
+from ordinal_jax.progress import is_warning
 from ordinal_jax.report import plots
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.report.page import Plot, Section
+from ordinal_jax.report.names import NAMES
+from ordinal_jax.report.page import PageTable, Plot, Section
 
 _NAMED_LINES = 8
 
 
+def folds(findings: Findings) -> Section | None:
+    if (table := findings.fold_tables.get("fold_scores")) is None:
+        return None
+    figure, pair = plots.start(5.4, 2.2, columns=2)
+    for axes, name in zip(pair, ("accuracy", "mae"), strict=True):
+        if ends := findings.figures["ci"][name]:
+            axes.axhspan(*ends, color=plots.GREY, alpha=0.2, linewidth=0)
+        axes.axhline(findings.figures[name], linestyle=":", color="black", linewidth=0.8)
+        axes.plot(table["fold"], table[name], "o")
+        axes.set(xlabel="fold", ylabel=NAMES[name], xticks=table["fold"])
+    caption = (
+        "Each fold's score, and the pooled score with its confidence interval. A fold has a fifth of the "
+        "rows, so it often falls outside."
+    )
+    return Section(
+        "The five folds",
+        [
+            "Each row was tested once, by the model that never saw it, and the other sections pool those "
+            "predictions. The stored model is the ensemble of the five, for which they are an estimate.",
+            plots.finish(figure, caption),
+            PageTable(table.rename(columns=NAMES), f"Each fold, on {findings.scored_rows}."),
+        ],
+    )
+
+
 def training(findings: Findings) -> Section | None:
-    if (history := findings.tables.get("history")) is None:
+    if (history := _history(findings)).empty:
         return None
     panels = [
         ({"loss": "training loss", "meta_loss": "meta loss"}, "The mean loss of each epoch's steps."),
@@ -29,7 +56,7 @@ def training(findings: Findings) -> Section | None:
 
 def trees(findings: Findings) -> Section | None:
     items = []
-    history = findings.tables.get("history", pd.DataFrame())
+    history = _history(findings)
     if count := sum(name.startswith("weight_") for name in history):
         caption = "Each tree's mean weight. Where all reach 1, the meta step no longer changes training."
         items.append(_curves(history, {f"weight_{t}": f"tree {t}" for t in range(count)}, caption, width=5))
@@ -38,18 +65,36 @@ def trees(findings: Findings) -> Section | None:
     return Section("Trees", items) if items else None
 
 
+def details(findings: Findings) -> Section:
+    settings = pd.DataFrame(
+        {"option": list(findings.settings), "value": map(_setting, findings.settings.values())}
+    )
+    notes = [note for note in findings.fit_notes if not is_warning(note)]
+    return Section("The fit and its settings", [*notes, PageTable(settings, "Settings", folded=True)])
+
+
+def _setting(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
+def _history(findings: Findings) -> pd.DataFrame:
+    return {**findings.tables, **findings.fold_tables}.get("history", pd.DataFrame())
+
+
 def _curves(history: pd.DataFrame, names: dict[str, str], caption: str, width: float = 3.4) -> Plot:
     figure, axes = plots.start(width)
-    for column in filter(history.__contains__, names):
-        axes.plot(
-            history["epoch"], history[column], marker="." if len(history) < 40 else "", label=names[column]
-        )
+    fits = [fit for _, fit in history.groupby("fold")] if "fold" in history else [history]
+    look = {"marker": "." if len(history) < 40 else "", "linewidth": 1.5 if len(fits) == 1 else 0.9}
+    for place, column in enumerate(filter(history.__contains__, names)):
+        for fit in fits:
+            label = names[column] if fit is fits[0] else None
+            axes.plot(fit["epoch"], fit[column], color=f"C{place}", label=label, **look)
     if len(names) <= _NAMED_LINES:
         axes.legend()
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.ticklabel_format(useOffset=False)
     axes.set_xlabel("epoch")
-    return plots.finish(figure, caption)
+    return plots.finish(figure, caption + " Each fold has a line." * (len(fits) > 1))
 
 
 def _variance(predictions: Predictions) -> Plot:
@@ -61,5 +106,5 @@ def _variance(predictions: Predictions) -> Plot:
         showfliers=False,
         tick_labels=[classes[c] for c in present],
     )
-    axes.set(xlabel="true class", ylabel="tree variance")
+    axes.set(xlabel="true grade", ylabel="tree variance")
     return plots.finish(figure, "The variance of the trees' expected classes, without outliers.")

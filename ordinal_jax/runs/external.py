@@ -8,13 +8,12 @@ import pandas as pd
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation import overlap
-from ordinal_jax.evaluation.predictions import score_part
 from ordinal_jax.evaluation.predictor import Predictor
+from ordinal_jax.method import Diagnostics
 from ordinal_jax.progress import log
 from ordinal_jax.report.console import score_lines
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.runs import results, run_folder
-from ordinal_jax.runs.counts import class_counts
+from ordinal_jax.runs import results, run_folder, scoring
 from ordinal_jax.runs.run_folder import Identity
 from ordinal_jax.runs.storage import StoredModel
 
@@ -59,15 +58,5 @@ def _findings(
     notes += predictions.warning_notes()
     for note in notes:
         log.info(note)
-    return Findings(
-        title=f"{model.spec.method}, evaluated on {path.name if path else 'new data'}",
-        settings={"model": model.digest()},
-        dataset=dataset,
-        counts=class_counts(dataset, {"test": rows}),
-        predictor=predictor,
-        tables=tables,
-        notes=tuple(notes),
-        metrics=score_part("test", predictions, predictor.extremes_only),
-        part="test",
-        predictions=predictions,
-    )
+    title = f"{model.spec.method}, evaluated on {path.name if path else 'new data'}"
+    return scoring.of_new_data(model, predictor, predictions, Diagnostics(tables, tuple(notes)), title)

@@ -1,18 +1,16 @@
 """dataset → split → fit → calibrate → predictions → metrics → report, for every method."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
-from ordinal_jax.evaluation.predictions import Predictions, score_part
-from ordinal_jax.evaluation.predictor import Predictor
-from ordinal_jax.progress import log
+from ordinal_jax.errors import InputError
+from ordinal_jax.progress import is_warning, log
 from ordinal_jax.report.console import score_lines
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.runs import cross_validation, fitting, results, run_folder, splitting, storage
+from ordinal_jax.runs import cross_validation, fitting, results, run_folder, scoring, splitting, storage
 from ordinal_jax.runs.counts import class_counts
 from ordinal_jax.runs.model import Model, load
 from ordinal_jax.runs.run import Run
@@ -35,26 +33,27 @@ def run(settings: Settings, whole: Dataset, workdir: Path | None) -> Run | None:
         return None
     if workdir is None:
         findings, model = _train(settings, dataset, splits, None)
-        return Run(_title(settings), findings, None, lambda: Model(model))
+        return Run(scoring.title(settings), findings, None, lambda: Model(model))
 
     with run_folder.claim(workdir, Identity.of(settings, whole.fingerprint()), settings.dataset_options.data):
         if run_folder.is_finished(workdir):
-            hosts.from_first_host([])
             log.info(f"{workdir} is already finished.")
+            if dataset.subgroups:
+                _add_subgroups(settings, dataset, splits, workdir)
+            else:
+                hosts.from_first_host([])
+                for warning in filter(is_warning, results.read_notes(workdir)):
+                    log.info(warning)
             folder = workdir.absolute()
-            result = Run(_title(settings), None, workdir, lambda: load(folder))
+            result = Run(scoring.title(settings), None, workdir, lambda: load(folder))
         else:
             splits = splitting.keep_splits(workdir, dataset, splits)
             findings, model = _train(settings, dataset, splits, workdir)
             results.write_results(workdir, findings)
-            result = Run(_title(settings), findings, workdir, lambda: Model(model))
+            result = Run(scoring.title(settings), findings, workdir, lambda: Model(model))
         (workdir / CHECKPOINT).unlink(missing_ok=True)
     log.info("\n".join([*score_lines(result.metrics), f"Report: {workdir / run_folder.REPORT}"]))
     return result
-
-
-def _title(settings: Settings) -> str:
-    return f"{settings.method} on {settings.dataset}"
 
 
 def _assist(settings: Settings, dataset: Dataset) -> None:
@@ -71,51 +70,37 @@ def _train(
 ) -> tuple[Findings, StoredModel]:
     hosts.from_first_host([[rows.tolist() for rows in split] for split in splits])
     notes = [*dataset.notes, *splitting.split_notes(dataset, splits, settings)]
-    pooled = len(splits) > 1
-    parts = {"test": np.concatenate([split.test for split in splits])} if pooled else splits[0]._asdict()
-    counts = class_counts(dataset, parts)
+    counts = class_counts(dataset, scoring.parts_of(splits))
     where = f" in {workdir}" if workdir else ""
     log.info("\n".join([*notes, counts.to_string(), f"Training {settings.method}{where}"]))
 
-    if pooled:
+    predictions = None
+    if len(splits) > 1:
         model, predictions, diagnostics = cross_validation.cross_validate(settings, dataset, splits, workdir)
     else:
         model, diagnostics = fitting.fit_model(settings, dataset, splits[0], workdir)
+    model = scoring.with_summary(model, dataset, splits)
     for note in diagnostics.notes:
         log.info(note)
     if workdir:
         storage.save_model(workdir / run_folder.MODEL, model)
 
-    predictor = fitting.make_predictor(model)
-    scored = {"test": predictions} if pooled else _predict(predictor, dataset, splits[0], settings)
-    metrics: dict[str, Any] = {}
-    for part, of_part in scored.items():
-        metrics |= score_part(part, of_part, predictor.extremes_only)
-    shown = next(reversed(scored), None)
-    findings = Findings(
-        title=_title(settings),
-        settings=settings.as_json(),
-        dataset=dataset,
-        counts=counts,
-        predictor=predictor,
-        tables={**({} if pooled else diagnostics.tables), "split": splitting.split_table(dataset, splits)},
-        fold_tables=diagnostics.tables if pooled else {},
-        notes=(*notes, *diagnostics.notes),
-        metrics=metrics,
-        part=shown,
-        predictions=scored[shown] if shown else None,
+    return scoring.of_run(settings, dataset, splits, model, diagnostics, predictions), model
+
+
+def _add_subgroups(settings: Settings, dataset: Dataset, splits: list[Split], workdir: Path) -> None:
+    """Scores a finished run again, and trains nothing."""
+    model, splits = (
+        storage.load_model(workdir / run_folder.MODEL),
+        splitting.keep_splits(workdir, dataset, splits),
     )
-    return findings, model
-
-
-def _predict(
-    predictor: Predictor, dataset: Dataset, split: Split, settings: Settings
-) -> dict[str, Predictions]:
-    """For the validation rows and then the test rows, where there are any to score."""
-    parts = ("validation", "test") if settings.split.score == "test" else ("validation",)
-    rows = {part: getattr(split, part) for part in parts}
-    return {
-        part: predictor.predict(dataset, rows[part])
-        for part in parts
-        if dataset.row_weights(rows[part]).any()
-    }
+    if len(splits) == 1:
+        hosts.from_first_host([])
+        predictions, diagnostics = None, results.read_diagnostics(workdir)
+    else:
+        folders = (workdir / run_folder.FOLDS / str(fold) / run_folder.MODEL for fold in range(len(splits)))
+        if not all((folder / storage.SPEC).exists() for folder in folders):
+            raise InputError(f"`by` needs the folds' models, which {workdir} has lost. Use a new `workdir`.")
+        hosts.from_first_host([[rows.tolist() for rows in split] for split in splits])
+        _, predictions, diagnostics = cross_validation.cross_validate(settings, dataset, splits, workdir)
+    results.add_subgroups(workdir, scoring.of_run(settings, dataset, splits, model, diagnostics, predictions))

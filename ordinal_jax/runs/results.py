@@ -8,6 +8,7 @@ import pandas as pd
 from ordinal_jax.data.tables.writing import unescape, write_csv
 from ordinal_jax.files import write_json
 from ordinal_jax.method import Diagnostics
+from ordinal_jax.progress import log
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.runs.run_folder import REPORT
 
@@ -17,7 +18,7 @@ INDEX = "index.json"
 
 _FIRST_RELEASE_TEXT = (
     *("id", "group", "task", "label", "prediction", "lower", "upper", "warning"),
-    *("part", "reason", "feature", "column", "level", "reference"),
+    *("part", "reason", "feature", "column", "level", "reference", "cut"),
 )
 
 
@@ -35,6 +36,16 @@ def write_results(workdir: Path, findings: Findings) -> None:
     write_report(workdir / REPORT, findings)
 
 
+def add_subgroups(workdir: Path, findings: Findings) -> None:
+    """To a finished run. A run of the first release keeps its report, which alone holds its notes."""
+    if (workdir / INDEX).exists():
+        return write_results(workdir, findings)
+    for name in ("subgroups", "subgroup_decision_curves"):
+        if name in findings.tables:
+            write_csv(workdir / f"{name}.csv", findings.tables[name])
+            log.info(f"Wrote {name}.csv. The report is an earlier release's, and stays as it is.")
+
+
 def write_report(path: Path, findings: Findings) -> None:
     from ordinal_jax.report.run_report import write_run_report  # matplotlib would delay the first step
 
@@ -49,6 +60,10 @@ def write_diagnostics(folder: Path, diagnostics: Diagnostics) -> None:
             str(column) for column, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)
         ]
     write_json(folder / INDEX, {"notes": diagnostics.notes, "tables": text})
+
+
+def read_notes(folder: Path) -> list[str]:
+    return json.loads((folder / INDEX).read_bytes())["notes"] if (folder / INDEX).exists() else []
 
 
 def read_diagnostics(folder: Path) -> Diagnostics:

@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from ordinal_jax.cache import digest
 from ordinal_jax.data.sources import Source
 from ordinal_jax.errors import InputError
+from ordinal_jax.evaluation.characteristics import Summary
 from ordinal_jax.files import write_bytes, write_json
 from ordinal_jax.records import from_json, to_json
 from ordinal_jax.runs import catalogue
@@ -32,6 +33,7 @@ class ModelSpec:
         source: how the training data was read.
         inputs: a pytree with the "shape" and the "dtype" of one row in each array that the model takes.
         fit: the method's own record. An ensemble has none, and one of them for each of its `members`.
+        training: what its training rows were like. A model of the first release has none.
     """
 
     method: str
@@ -43,6 +45,7 @@ class ModelSpec:
     fit: Any = None
     members: tuple[Any, ...] | None = None
     uncertainty: UncertaintySpec
+    training: Summary | None = None
 
 
 class StoredModel(NamedTuple):
@@ -121,6 +124,7 @@ def _typed(record: dict[str, Any]) -> ModelSpec:
         fit=None if members else from_json(record.get("fit"), kind),
         members=tuple(from_json(member, kind) for member in members) if members else None,
         uncertainty=from_json(record["uncertainty"], UncertaintySpec),
+        training=from_json(record["training"], Summary) if "training" in record else None,
     )
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.evaluation.predictions import Predictions, score_part
+from ordinal_jax.evaluation.predictions import Predictions
+from ordinal_jax.evaluation.scores import score_part
 from ordinal_jax.uncertainty.stages import Answer
 
 IDS = np.array(list("wxyz"))

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,8 @@ import pandas as pd
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.tables.writing import unescape
-from ordinal_jax.evaluation.comparison import bootstrap_means, percentile_interval, wilcoxon_p
+from ordinal_jax.evaluation.bootstrap import Bootstrap, Estimate
+from ordinal_jax.evaluation.comparison import wilcoxon_p
 from ordinal_jax.runs.sweeps.outcomes import Finished, Outcome
 
 FIGURES = ("accuracy", "mae")
@@ -20,15 +20,9 @@ MOST_PAIRED = 40
 """With more settings than this, only the pairs that hold the first are listed."""
 
 
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Settings that were tested on the same rows, the best on validation rows first.
+    """Settings that were tested on the same rows, in the order of their ranks.
 
     Attributes:
         pooled: for each setting, a frame indexed by the dataset's rows, of means over the runs that tested
@@ -52,16 +46,18 @@ class Panel:
     @cached_property
     def _means(self) -> dict[tuple[Outcome, str], np.ndarray]:
         """Each figure on the rows themselves, followed by its value in each resample."""
-        dataset, keys = self.leader.dataset, list(itertools.product(self.pooled, FIGURES))
-        values = np.column_stack([self.pooled[outcome][figure] for outcome, figure in keys])
-        weights = dataset.row_weights(self.rows)
-        resampled = bootstrap_means(values, dataset.groups[self.rows], weights)
-        return dict(zip(keys, np.vstack([np.average(values, 0, weights), resampled]).T, strict=True))
+        dataset = self.leader.dataset
+        bootstrap = Bootstrap(dataset.groups[self.rows], dataset.row_weights(self.rows))
+        return {
+            (outcome, figure): bootstrap.mean(frame[figure].to_numpy())
+            for outcome, frame in self.pooled.items()
+            for figure in FIGURES
+        }
 
     def estimate(self, figure: str, outcome: Outcome, against: Outcome | None = None) -> Estimate:
-        """A setting's figure, or that less another's, with its bootstrap interval."""
+        """A setting's figure, or that less another's, with its confidence interval."""
         means = self._means[outcome, figure] - (self._means[against, figure] if against else 0)
-        return Estimate(float(means[0]), *percentile_interval(means[1:]))
+        return Estimate.of(means)
 
     def wilcoxon(self, one: Outcome, other: Outcome) -> float:
         return wilcoxon_p(self.pooled[one]["p_true"].to_numpy(), self.pooled[other]["p_true"].to_numpy())

@@ -60,7 +60,8 @@ class Outcome:
         dataset: as the setting's protocol labels it.
         question: equal for settings that are scored on the same labels of the same rows, and so compare.
         complete: whether all its runs are finished.
-        rank: from 1, within its question; None unless it is complete and has validation rows.
+        rank: from 1, within its question; None unless it is complete and has held-out rows.
+        ranked_on: the part whose figures ranked its question's settings.
     """
 
     variant: Variant
@@ -70,6 +71,7 @@ class Outcome:
     runs: tuple[Finished, ...]
     complete: bool
     rank: int | None = None
+    ranked_on: str = "validation"
 
     @property
     def settings(self) -> Settings:
@@ -103,6 +105,20 @@ class Sweep:
     def part(self) -> str:
         """The rows that the report is about."""
         return "test" if any(len(outcome.values("test", "n")) for outcome in self.outcomes) else "validation"
+
+    @property
+    def warnings(self) -> list[str]:
+        for outcome in self.outcomes:
+            uncertainty = outcome.settings.uncertainty
+            tuned = uncertainty.calibration != "none" or uncertainty.recall is not None
+            tuned |= outcome.settings.method_options.needs_validation
+            if tuned and outcome.rank and outcome.ranked_on == "validation":
+                return [
+                    "Warning: some runs have no figures for calibration rows, so the settings are ranked on "
+                    "validation rows. That favours those which were fitted to these rows, as with "
+                    "`calibration=scaling` and `keep=best`."
+                ]
+        return []
 
 
 def gather(plan: Plan, data: Mapping[DatasetOptions, Data], workdir: Path) -> Sweep:
@@ -146,14 +162,20 @@ def _read(run: Run, path: Path) -> Finished:
 
 
 def _ranked(rivals: list[Outcome], figure: str) -> list[Outcome]:
-    """Test rows never order anything, and settings with unfinished runs are not ranked."""
+    """Test rows never order anything, and settings with unfinished runs are not ranked.
+
+    Validation rows choose the epoch and fit the calibration, so their figures favour the settings that do
+    so. They rank only if a run has no figures for calibration rows, which choose nothing that is ranked.
+    """
+    candidates = [
+        outcome for outcome in rivals if outcome.complete and len(outcome.values("validation", figure))
+    ]
+    runs = [run for outcome in candidates for run in outcome.runs]
+    part = "calibration" if runs and all("calibration" in run.metrics for run in runs) else "validation"
     sign = -1 if figure in _HIGHER_IS_BETTER else 1
-    scores = {
-        outcome: sign * outcome.spread("validation", figure)[0]
-        for outcome in rivals
-        if outcome.complete and len(outcome.values("validation", figure))
+    scores = {o: sign * o.spread(part, figure)[0] for o in candidates if len(o.values(part, figure))}
+    ranks = {
+        outcome: 1 + sum(other < score for other in scores.values()) for outcome, score in scores.items()
     }
-    return [
-        dataclasses.replace(outcome, rank=1 + sum(score < scores[outcome] for score in scores.values()))
-        for outcome in sorted(scores, key=scores.__getitem__)
-    ] + [outcome for outcome in rivals if outcome not in scores]
+    order = sorted(rivals, key=lambda outcome: ranks.get(outcome, len(rivals) + 1))
+    return [dataclasses.replace(outcome, rank=ranks.get(outcome), ranked_on=part) for outcome in order]

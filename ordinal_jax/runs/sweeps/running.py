@@ -71,7 +71,7 @@ def _train(
     failures = {}
     for _, repeats in itertools.groupby(enumerate(runs, 1), lambda item: item[1].variant):
         for number, planned in repeats:
-            if run_folder.is_finished(workdir / planned.name):
+            if run_folder.is_finished(workdir / planned.name) and not planned.settings.dataset_options.by:
                 log.info(f"[{number}/{len(runs)}] {planned.name} is already finished.")
                 continue
             log.info(f"\n[{number}/{len(runs)}] {planned.name}")

@@ -14,7 +14,7 @@ _COLUMNS = {
     for part, prefix in (("test", ""), ("validation", "validation_"))
     for suffix, names in (("", _FIGURES), ("_3_2", ("accuracy", "strict_accuracy")))
     for name in names
-}
+} | {f"calibration_{name}": ("calibration", name) for name in _FIGURES[:6]}
 
 
 def identity(sweep: Sweep, variant: Variant) -> dict[str, str]:
@@ -70,7 +70,7 @@ def as_text(sweep: Sweep) -> str:
             "runs": len(outcome.runs),
             **{
                 f"{part} {name}": "{:.3f} ± {:.3f}".format(*outcome.spread(part, name)).removesuffix(" ± nan")
-                for part in ("validation", "test")
+                for part in (outcome.ranked_on, "test")
                 for name in ("accuracy", "mae")
                 if len(outcome.values(part, name))
             },
@@ -79,4 +79,6 @@ def as_text(sweep: Sweep) -> str:
     }
     total = len(sweep.plan.runs)
     lines = [pd.DataFrame(rows.values(), index=list(rows)).to_string(na_rep="")] if rows else []
-    return "\n".join([*lines, f"{total - len(sweep.unfinished)} of {total} runs are finished."])
+    return "\n".join(
+        [*lines, *sweep.warnings, f"{total - len(sweep.unfinished)} of {total} runs are finished."]
+    )

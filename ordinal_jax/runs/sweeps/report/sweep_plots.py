@@ -44,7 +44,7 @@ def differences(panel: Panel) -> Plot:
         axes.hlines(range(len(shown)), low, high, colours.tolist())
         axes.scatter(value, range(len(shown)), 20, colours)
         axes.set_xlabel(f"difference in {NAMES[name]}")
-    caption = f"Each setting minus {panel.leader.label}. An interval that excludes zero is blue."
+    caption = f"Each setting minus {panel.leader.label}. A confidence interval that excludes zero is blue."
     return plots.finish(figure, caption + _first(shown, others))
 
 

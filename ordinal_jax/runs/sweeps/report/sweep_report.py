@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ordinal_jax.data.tables.writing import write_csv
-from ordinal_jax.evaluation.comparison import RESAMPLES
+from ordinal_jax.evaluation.bootstrap import RESAMPLES
 from ordinal_jax.files import write_bytes
 from ordinal_jax.report import plots, table_files
 from ordinal_jax.report.names import END_GRADES, LEGEND, NAMES
@@ -41,7 +41,7 @@ def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> 
     title = f"{named} on {runs[0].settings.dataset}"
     headline = {"runs finished": f"{len(runs) - len(sweep.unfinished)} of {len(runs)}"}
     if len(questions) == 1 and (best := scored[0]).rank:
-        headline["first on validation"] = best.label
+        headline[f"first on the {best.ranked_on} rows"] = best.label
         headline |= {f"its {sweep.part} {NAMES[f]}": f"{best.spread(sweep.part, f)[0]:.3f}" for f in FIGURES}
     write_page(workdir / REPORT, title, headline, dict.fromkeys(_notes(sweep)), sections)
 
@@ -49,14 +49,17 @@ def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> 
 def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Iterator[Section]:
     part, options = sweep.part, sweep.plan.options
     order = (
-        f"Settings are ranked by their {NAMES[options.rank_by]} on validation rows, never on test rows."
+        f"Settings are ranked by their {NAMES[options.rank_by]} on the {rivals[0].ranked_on} rows, never on "
+        "test rows."
+        + " Those rows chose no epoch and calibrated no probability."
+        * (rivals[0].ranked_on == "calibration")
         if rivals[0].rank
         else "No setting has validation rows in all its runs, so none is ranked."
     )
     yield Section(
         "Scores",
         [
-            f"{order} {LEGEND}",
+            f"{order} {LEGEND}" + " All figures are weighted." * (rivals[0].dataset.weights is not None),
             sweep_tables.scores(rivals, part, options.rank_by),
             sweep_plots.scatter(rivals, part),
         ],
@@ -85,7 +88,7 @@ def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Itera
 
 def _differences(panel: Panel, first_method: str) -> list[Item]:
     items: list[Item] = [
-        f"The intervals come from {RESAMPLES:,} resamples of the {panel.group_count:,} groups (patients) "
+        f"The confidence intervals come from {RESAMPLES:,} resamples of the {panel.group_count:,} patients "
         f"behind {len(panel.rows):,} test rows, the same for every setting. They show the luck of the test "
         "rows, not that of training, and are not widened for the number of comparisons. comparisons.csv has "
         "the other pairs.",
@@ -106,6 +109,7 @@ def _runs(sweep: Sweep) -> Section:
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:
+    yield from sweep.warnings
     if sweep.unfinished:
         failed = sum(reason is not None for reason in sweep.unfinished.values())
         yield (

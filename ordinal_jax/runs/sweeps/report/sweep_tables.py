@@ -22,7 +22,7 @@ _SMALLEST_P = 1e-300
 
 def scores(rivals: Sequence[Outcome], part: str, rank_by: str) -> PageTable:
     shown = ("accuracy", "strict_accuracy", "mae", "qwk", "rps", "coverage", "width", "tree_variance")
-    columns: Columns = {("validation", NAMES[rank_by]): ("validation", rank_by)}
+    columns: Columns = {(rivals[0].ranked_on, NAMES[rank_by]): (rivals[0].ranked_on, rank_by)}
     columns |= {(part, NAMES[name]): (part, name) for name in shown}
     counts: dict[str, list[Any]] = {"runs": [len(outcome.runs) for outcome in rivals]}
     if any(outcome.rank for outcome in rivals):
@@ -72,7 +72,7 @@ def intervals(panel: Panel) -> PageTable:
     frame = pd.DataFrame(rows, columns=["setting", *(NAMES[figure] for figure in 2 * FIGURES)])
     above = ["", *["all test rows"] * len(FIGURES), *[f"minus {panel.leader.label}"] * len(FIGURES)]
     width = len(above) if len(rows) > 1 else 1 + len(FIGURES)
-    caption = "Folds pooled, with 95% intervals."
+    caption = "Folds pooled, with 95% confidence intervals."
     return PageTable(frame.iloc[:, :width], caption, above=above[:width], name="intervals")
 
 

@@ -1,0 +1,101 @@
+"""Warns of what a good overall figure can hide, and names the remedy."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ordinal_jax.evaluation.scores import Figures
+from ordinal_jax.uncertainty.stages import UncertaintySpec
+
+FEW_PATIENTS = 30
+_ENOUGH_OF_A_GRADE = 10
+_HARDLY_EVER = 0.2
+"""A grade that is predicted for fewer rows than this share of those that have it."""
+_FAR_LESS = 0.15
+_MISCALIBRATED = 1.25
+
+
+def doubts(
+    figures: Figures, part: str, spec: UncertaintySpec, settings: Mapping[str, Any], external: bool
+) -> Iterator[str]:
+    """`figures` are one part's in `metrics.json`. `external` says that its rows come from elsewhere."""
+    yield from _rarely_predicted(figures, part, spec, settings, external)
+    yield from _poorly_covered(figures, spec, external)
+    if external:
+        yield from _miscalibrated(figures)
+    if (patients := figures["n_patients"]) < FEW_PATIENTS:
+        can_pool = not external and part == "test" and settings["fold"] != "cv"
+        yield (
+            f"Warning: the {part} rows come from only {patients} patient{'s' * (patients > 1)}, so the "
+            "figures are rough, and even their confidence intervals may be too narrow."
+            + " `fold=cv` tests on every row."
+            * can_pool
+        )
+
+
+def _rarely_predicted(
+    figures: Figures, part: str, spec: UncertaintySpec, settings: Mapping[str, Any], external: bool
+) -> Iterator[str]:
+    rare = {
+        name: grade
+        for name, grade in figures["per_class"].items()
+        if grade["n"] >= _ENOUGH_OF_A_GRADE and grade["n_predicted"] < _HARDLY_EVER * grade["n"]
+    }
+    if not rare:
+        return
+    remedies = []
+    if spec.rule.name == "recall":
+        remedies.append("change `recall`, whose cut-off moves rows between the grades")
+    elif spec.rule.name != "extremes" and (highest := list(rare)[-1]) in figures["cuts"]:
+        remedies.append(
+            f"{'recalibrate' if external else 'train or recalibrate'} with `recall=0.8` and "
+            f"`recall_class={highest}`, which finds more of it at the price of false alarms"
+        )
+    if settings.get("class_weights") == "none":
+        remedies.append("train with `class_weights=balanced`")
+    remedies.append("go by the probabilities and not by the predicted grade")
+    found = "; ".join(
+        f"{name} was predicted for {grade['n_predicted']:,} of the {part} rows, and {grade['n']:,} have it"
+        for name, grade in rare.items()
+    )
+    which = "a grade is" if len(rare) == 1 else "some grades are"
+    yield f"Warning: {which} hardly ever predicted: {found}. You can {'; or '.join(remedies)}."
+
+
+def _poorly_covered(figures: Figures, spec: UncertaintySpec, external: bool) -> Iterator[str]:
+    """Far less than promised, and beyond chance."""
+    if spec.coverage is None:
+        return
+    short = [
+        f"{grade['coverage']:.0%} of the {grade['n']:,} rows of {name}"
+        for name, grade in figures["per_class"].items()
+        if (ends := grade["ci"].get("coverage"))
+        and ends[1] < spec.coverage
+        and grade["coverage"] < spec.coverage - _FAR_LESS
+    ]
+    if not short:
+        return
+    if spec.intervals == "per_class":
+        remedy = "Recalibrate on more rows that are like these."
+    else:
+        action = "Recalibrate on rows from this source" if external else "Train or recalibrate"
+        remedy = f"{action} with `intervals=per_class`, which covers each grade with wider grade intervals."
+    yield (
+        f"Warning: the grade intervals aim to hold the true grade for {100 * spec.coverage:g}% of rows, but "
+        f"they do for only {' and '.join(short)}. {remedy}"
+    )
+
+
+def _miscalibrated(figures: Figures) -> Iterator[str]:
+    wrong = [
+        f"{ratio:.2f} for {name} or above"
+        for name, cut in figures["cuts"].items()
+        if cut["n"] >= _ENOUGH_OF_A_GRADE
+        and (ends := cut["ci"]["observed_over_expected"])
+        and not ends[0] <= 1 <= ends[1]
+        and not 1 / _MISCALIBRATED < (ratio := cut["observed_over_expected"]) < _MISCALIBRATED
+    ]
+    if wrong:
+        yield (
+            f"Warning: the probabilities do not fit this data. Observed over expected is {', '.join(wrong)}. "
+            "Recalibrate the model on other rows from this source."
+        )

@@ -1,0 +1,118 @@
+"""A methods paragraph, made from the run's own settings."""
+
+import importlib.metadata
+from collections.abc import Iterator
+
+from ordinal_jax.data.columns.source import TableSource
+from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.report import wording
+from ordinal_jax.report.findings import TRAINING_DATA, Findings
+from ordinal_jax.report.page import Section
+
+
+def methods(findings: Findings) -> Section:
+    about = (
+        "A draft for a paper's methods, from this run's own settings. Check it, and add what only you know: "
+        "the setting and dates, who was eligible, how the true grades were set, and the ethics approval."
+    )
+    design = [*_data(findings), *(_stored_model(findings) if findings.external else _development(findings))]
+    return Section("Methods", [about, " ".join(design), " ".join(_analysis(findings))])
+
+
+def _data(findings: Findings) -> Iterator[str]:
+    dataset, rows = findings.dataset, findings.tables["flow"].groupby("step")["rows"].sum()
+    used = rows.drop(["read", "left out", "not used"], errors="ignore").sum()
+    analysed = "all of them" if used == rows["read"] else f"{used:,}"
+    yield f"We read {rows['read']:,} rows and analysed {analysed}."
+    yield f"The outcome had {len(dataset.classes)} ordered grades ({', '.join(dataset.classes)})."
+    if isinstance(source := dataset.source, TableSource):
+        yield f"The predictors were {len(source.columns):,} columns."
+    elif isinstance(source, ImageSource):
+        height, width, channels = source.shape
+        yield f"The inputs were images of {height}×{width} pixels, in {channels} channel(s)."
+    if len(dataset.task_names) > 1:
+        yield f"The rows fell into {len(dataset.task_names)} tasks (strata)."
+
+
+def _stored_model(findings: Findings) -> Iterator[str]:
+    yield f"We applied {findings.method}, without any refitting."
+    if summary := findings.summaries.get(TRAINING_DATA):
+        yield f"It had been trained on {summary.rows:,} rows from {summary.patients:,} patients."
+
+
+def _development(findings: Findings) -> Iterator[str]:
+    settings = findings.settings
+    yield from _split(findings)
+    yield f"We fitted {findings.method}."
+    if backbone := settings.get("backbone"):
+        start = (
+            f"the pretrained weights {weights}"
+            if (weights := settings.get("pretrained"))
+            else "random weights"
+        )
+        yield f"Its network was {backbone}, started from {start}."
+    if augment := settings.get("augment"):
+        yield f"The training images were augmented ({', '.join(augment)})."
+    if settings.get("class_weights") == "balanced":
+        yield "Every grade had the same total weight in the loss."
+    history = {**findings.tables, **findings.fold_tables}.get("history")
+    if history is not None and "epoch" in history and "batch_size" in settings:
+        best = settings.get("keep") == "best" and "validation_rps" in history
+        kept = "the epoch with the best ranked probability score on validation rows" if best else "the last"
+        yield (
+            f"Training ran for {'up to ' * findings.cross_validated}{history['epoch'].max()} epochs in "
+            f"batches of {settings['batch_size']} (seed {settings['seed']}), and we kept {kept}."
+        )
+    if {"cross_validation", "tuning"} & {*findings.tables, *findings.fold_tables}:
+        yield "The penalty was chosen by cross-validation within the training rows."
+    elif settings.get("lam") is not None:
+        yield f"The penalty was fixed at {settings['lam']:g}."
+    if knots := settings.get("knots"):
+        yield f"Numeric predictors entered as linear splines with up to {knots} knots."
+    if isinstance(findings.dataset.source, TableSource) and not settings.get("complete_cases"):
+        yield ("Missing predictors got an indicator and, if numeric, the median of the training rows.")
+
+
+def _split(findings: Findings) -> Iterator[str]:
+    settings, dataset = findings.settings, findings.dataset
+    grouped = settings["split"] == "grouped" and len(set(dataset.groups.tolist())) < len(dataset)
+    how = f"at random (seed {settings['split_seed']}), stratified by grade"
+    how += ", with each patient's rows kept together" * grouped
+    sizes = ", ".join(f"{part} {summary.rows:,}" for part, summary in findings.summaries.items())
+    if findings.cross_validated:
+        yield (
+            f"We divided the rows into five folds {how}. Each fold was tested by a model fitted on the other "
+            "four, and the predictions were pooled. The final model is the ensemble of the five."
+        )
+    elif dataset.parts is not None and settings["fold"] != "all":
+        yield f"We kept the data's own split, and drew any further held-out rows from training ({sizes})."
+    elif len(findings.summaries) > 1 and dataset.parts is None:
+        yield f"We split the rows {how} ({sizes})."
+    else:
+        yield f"No rows were kept for testing ({sizes})."
+
+
+def _analysis(findings: Findings) -> Iterator[str]:
+    spec = findings.predictor.uncertainty
+    yield wording.calibration(findings)
+    yield wording.decision(findings)
+    if spec.coverage:
+        within = " within each grade" if spec.intervals == "per_class" else ""
+        yield (
+            f"Grade intervals with a nominal coverage of {100 * spec.coverage:g}%{within} came from "
+            f"conformal prediction on {wording.origin(findings, 'calibration')}."
+        )
+    if findings.part:
+        yield (
+            f"On the {findings.figures['n']:,} {findings.part} rows we measured accuracy, the mean absolute "
+            "error and quadratic weighted kappa and, at each cut between grades, sensitivity, specificity, "
+            "predictive values, the area under the ROC curve (AUC), the calibration slope and intercept, the "
+            "ratio of observed to expected cases, and net benefit."
+        )
+        if subgroups := findings.dataset.subgroups:
+            yield f"We repeated this within the subgroups of {' and '.join(subgroups)}."
+        if findings.figures["weighted"]:
+            yield "All these figures used the sample weights."
+        yield wording.bootstrap(findings)
+    ours, jax = map(importlib.metadata.version, ("morf-jax", "jax"))
+    yield f"The analysis used morf-jax {ours} and JAX {jax}."

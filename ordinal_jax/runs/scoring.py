@@ -1,0 +1,155 @@
+"""From a model and its rows to all that a run reports: predictions, figures, tables and doubts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.splits import Split
+from ordinal_jax.evaluation import scores
+from ordinal_jax.evaluation.characteristics import characteristics_table, summarise
+from ordinal_jax.evaluation.doubts import doubts
+from ordinal_jax.evaluation.flow import flow_table
+from ordinal_jax.evaluation.predictions import Predictions
+from ordinal_jax.evaluation.predictor import Predictor
+from ordinal_jax.evaluation.subgroups import subgroup_tables
+from ordinal_jax.method import Diagnostics
+from ordinal_jax.progress import log
+from ordinal_jax.report.findings import TRAINING_DATA, Findings
+from ordinal_jax.runs import catalogue, fitting, splitting
+from ordinal_jax.runs.settings import Settings
+from ordinal_jax.runs.storage import StoredModel
+
+
+def parts_of(splits: Sequence[Split]) -> dict[str, np.ndarray]:
+    """The rows of each part. Under `fold=cv` they are all test rows."""
+    return splits[0]._asdict() if len(splits) == 1 else {"test": np.concatenate([s.test for s in splits])}
+
+
+def with_summary(model: StoredModel, dataset: Dataset, splits: Sequence[Split]) -> StoredModel:
+    """The model, with what an external report sets beside the new data."""
+    rows = np.unique(np.concatenate([split.train for split in splits]))
+    return model._replace(spec=replace(model.spec, training=summarise(dataset, rows, subgroups=False)))
+
+
+def of_run(
+    settings: Settings,
+    dataset: Dataset,
+    splits: Sequence[Split],
+    model: StoredModel,
+    diagnostics: Diagnostics,
+    pooled: Predictions | None,
+) -> Findings:
+    """`pooled` holds the folds' predictions, under `fold=cv`."""
+    predictor, parts = fitting.make_predictor(model), parts_of(splits)
+    scored = {"test": pooled} if pooled else _predict(predictor, dataset, parts, settings)
+    notes = (*dataset.notes, *splitting.split_notes(dataset, splits, settings))
+    return _findings(
+        model,
+        predictor,
+        dataset,
+        parts,
+        scored,
+        title=title(settings),
+        settings=settings.as_json(),
+        tables={**({} if pooled else diagnostics.tables), "split": splitting.split_table(dataset, splits)},
+        notes=(*notes, *diagnostics.notes),
+        fit_notes=tuple(
+            note for note in diagnostics.notes if note not in (*notes, *predictor.uncertainty.caveats)
+        ),
+        fold_tables=diagnostics.tables if pooled else {},
+    )
+
+
+def of_new_data(
+    model: StoredModel, predictor: Predictor, predictions: Predictions, found: Diagnostics, title: str
+) -> Findings:
+    return _findings(
+        model,
+        predictor,
+        predictions.dataset,
+        {"test": predictions.rows},
+        {"test": predictions},
+        title=title,
+        settings={"model": model.digest()},
+        tables=found.tables,
+        notes=found.notes,
+        external=True,
+    )
+
+
+def title(settings: Settings) -> str:
+    return f"{settings.method} on {settings.dataset}"
+
+
+def _predict(
+    predictor: Predictor, dataset: Dataset, parts: Mapping[str, np.ndarray], settings: Settings
+) -> dict[str, Predictions]:
+    names = ["calibration", "validation", *["test"] * (settings.split.score == "test")]
+    return {
+        name: predictor.predict(dataset, parts[name])
+        for name in names
+        if dataset.row_weights(parts[name]).any()
+    }
+
+
+def _findings(
+    model: StoredModel,
+    predictor: Predictor,
+    dataset: Dataset,
+    parts: Mapping[str, np.ndarray],
+    scored: Mapping[str, Predictions],
+    *,
+    settings: Mapping[str, Any],
+    tables: Mapping[str, Any],
+    notes: Sequence[str],
+    external: bool = False,
+    **rest: Any,
+) -> Findings:
+    """It logs the doubts that the figures raise."""
+    summaries = {TRAINING_DATA: model.spec.training} if external and model.spec.training else {}
+    summaries |= {name: summarise(dataset, rows) for name, rows in parts.items() if len(rows)}
+    tables = {
+        **tables,
+        "flow": flow_table(dataset, parts),
+        "characteristics": characteristics_table(summaries),
+    }
+    metrics = _metrics(scored, predictor)
+    warnings = []
+    if part := next((name for name in ("test", "validation") if name in scored), None):
+        tables["decision_curves"] = scores.decision_curves(scored[part])
+        tables |= subgroup_tables(scored[part], part)
+        warnings += doubts(metrics[part], part, predictor.uncertainty, settings, external)
+    elif dataset.subgroups:
+        warnings.append("Warning: no rows were scored, so the subgroups of `by` are counted and not scored.")
+    for warning in warnings:
+        log.info(warning)
+    description = catalogue.METHODS[model.spec.method].description
+    return Findings(
+        method=f"{description} ({model.spec.method})" if description else f"the model {model.spec.method}",
+        external=external,
+        settings=settings,
+        dataset=dataset,
+        summaries=summaries,
+        predictor=predictor,
+        tables=tables,
+        notes=tuple(dict.fromkeys([*notes, *warnings])),
+        metrics=metrics,
+        part=part,
+        predictions=scored[part] if part else None,
+        **rest,
+    )
+
+
+def _metrics(scored: Mapping[str, Predictions], predictor: Predictor) -> dict[str, Any]:
+    """The calibration rows fitted the grade intervals alone, so every other figure is fair on them."""
+    metrics = {}
+    for part, predictions in scored.items():
+        if part == "calibration":
+            answer = predictions.answer._replace(lower=None, upper=None)
+            metrics[part] = scores.overall(replace(predictions, answer=answer))
+        else:
+            metrics |= scores.score_part(part, predictions, predictor.extremes_only)
+    return metrics
