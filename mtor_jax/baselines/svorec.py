@@ -36,7 +36,8 @@ def fit(
     arrays = stack_machines(machines)
     thresholds = np.where(np.abs(arrays["cuts"]) < _OUT_OF_REACH, arrays["cuts"], np.nan)
     tables = {**tuned.tables, "thresholds": thresholds_table(encoding, thresholds)}
-    notes = (*tuned.notes, tie_warning(thresholds, rows, dataset.classes, encoding.task_names))
+    tie = tie_warning(thresholds, rows, dataset.classes, encoding.task_names)
+    notes = (*tuned.notes, tie and f"Warning: {tie}")
     model = encoding.fitted({**arrays, "link": fit_link(scores, rows)})
     return model, Diagnostics(tables, tuple(filter(None, notes)))
 

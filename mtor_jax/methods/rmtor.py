@@ -40,15 +40,14 @@ def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tup
     }
     if found.path is not None:
         tables["cross_validation"] = path_table(encoding, found, options.lam_rule)
-    notes = (
-        _summary(found),
+    doubts = (
         _path_end_warning(found),
         convergence_warning(found),
         tie_warning(thresholds, rows, encoding.dataset.classes, encoding.task_names),
     )
     arrays = {"coef": coef, "thresholds": thresholds, "link": linear_link(found, rows, options.loss)}
     return encoding.fitted(arrays, Spec, lam=tuple(found.lam.tolist())), Diagnostics(
-        tables, tuple(filter(None, notes))
+        tables, (_summary(found), *(f"Warning: {doubt}" for doubt in doubts if doubt))
     )
 
 

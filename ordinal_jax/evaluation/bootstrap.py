@@ -54,6 +54,7 @@ class Bootstrap:
         if self.patients > MOST_UNITS:
             self._unit = np.random.default_rng(1).permutation(self.patients)[self._patient] % MOST_UNITS
         self._counts = _draw(min(self.patients, MOST_UNITS))
+        self._total = self.sum(1)
 
     def sum(self, values: Any) -> np.ndarray:
         return self.sum_by(0, 1, values)[:, 0]
@@ -66,7 +67,7 @@ class Bootstrap:
 
     def mean(self, values: np.ndarray, among: Any = True) -> np.ndarray:
         """Over the rows where `among` is true."""
-        return ratio(self.sum(values * among), self.sum(among))
+        return ratio(self.sum(values * among), self._total if among is True else self.sum(among))
 
     def share(self, hits: np.ndarray, among: Any = True) -> Estimate:
         """Wilson's confidence interval, for as many independent rows as would vary like the resamples.

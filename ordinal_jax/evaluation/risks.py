@@ -12,6 +12,8 @@ import scipy.special
 from ordinal_jax.evaluation.bootstrap import LEVEL, Bootstrap, Estimate, ratio
 
 _FLOOR = 1e-7
+FEWEST_CASES = 5
+"""With fewer rows on either side of a cut, the resamples would understate the doubt by far."""
 
 
 def risk_metrics(bootstrap: Bootstrap, reached: np.ndarray, risk: np.ndarray) -> dict[str, Estimate]:
@@ -25,12 +27,15 @@ def risk_metrics(bootstrap: Bootstrap, reached: np.ndarray, risk: np.ndarray) ->
         if above.min() < below.max() and below.min() < above.max():  # or no finite slope fits best
             design = np.column_stack([ones, logit - np.average(logit, weights=bootstrap.weights)])
             slope = _last_coefficient(bootstrap, reached, design, 0)
-    return {
+    found = {
         "auc": auc,
         "calibration_slope": slope,
         "calibration_intercept": intercept,
         "observed_over_expected": Estimate.of(ratio(bootstrap.sum(reached), bootstrap.sum(risk))),
     }
+    if min(len(above), len(below)) < FEWEST_CASES:
+        return {name: Estimate(estimate.value) for name, estimate in found.items()}
+    return found
 
 
 def decision_curve(

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from sklearn.metrics import roc_curve
 
 from ordinal_jax.evaluation.predictions import Predictions
+from ordinal_jax.evaluation.risks import FEWEST_CASES
 from ordinal_jax.report import plots, wording
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.report.names import OF_GRADES, OF_RISKS
@@ -26,8 +27,8 @@ def cuts(findings: Findings) -> Section | None:
     table = figures_table(
         "cut",
         {f"≥ {name}": figures for name, figures in findings.figures["cuts"].items()},
-        f"Each cut, on {findings.scored_rows}.",
-        {"n": "rows above", **OF_GRADES, **OF_RISKS},
+        f"Each cut, on {findings.scored_rows}. Its cases are the rows that truly reach it.",
+        {"n": "cases", **OF_GRADES, **OF_RISKS},
     )
     return Section(
         "Each cut",
@@ -38,7 +39,8 @@ def cuts(findings: Findings) -> Section | None:
             "PPV and NPV are the positive and negative predictive values, and AUC is the area under the ROC "
             "curve. Probabilities that mean what they say have a calibration slope of 1, an intercept of 0, "
             "and as many cases observed as expected. A slope below 1 says that they are too extreme, and an "
-            "intercept above 0 that they are too low.",
+            "intercept above 0 that they are too low. These four figures get a confidence interval only with "
+            f"{FEWEST_CASES} rows on each side of the cut.",
             _roc(findings, predictions),
             _calibration(findings, predictions),
             _decision_curves(findings),

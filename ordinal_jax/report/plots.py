@@ -10,6 +10,7 @@ import matplotlib.rcsetup
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from ordinal_jax.report.page import Plot
@@ -58,6 +59,7 @@ def legend(axes: Axes | Figure, handles: Sequence[Any], names: Sequence[str], **
 
 def finish(figure: Figure, caption: str) -> Plot:
     buffer = io.StringIO()
-    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    FigureCanvasSVG(figure).print_svg(buffer, metadata=metadata)  # `savefig` would draw it twice
     svg = buffer.getvalue()
     return Plot(Markup(svg[svg.index("<svg") :]), caption)

@@ -37,10 +37,10 @@ _SECTIONS = (
     training_sections.details,
 )
 _HEADLINE = {
-    "accuracy": "right grade (accuracy)",
+    "accuracy": "accuracy",
     "mae": "mean error in grades",
     "qwk": "weighted kappa",
-    "coverage": "in the grade interval",
+    "coverage": "within the grade interval",
 }
 
 
@@ -60,7 +60,5 @@ def _headline(findings: Findings) -> dict[str, Any]:
     return {
         findings.scored_rows.removeprefix("the "): figures["n"],
         **found,
-        f"accuracy of always saying {figures['baseline']['grade']}": estimate(
-            figures["baseline"], "accuracy"
-        ),
+        f"always saying {figures['baseline']['grade']}": estimate(figures["baseline"], "accuracy"),
     }

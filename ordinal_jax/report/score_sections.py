@@ -30,7 +30,7 @@ def scores(findings: Findings) -> Section | None:
     if not findings.predictions:
         return None
     figures = findings.figures
-    of_grade = {"n": "rows", "n_predicted": "predicted", "recall": "sensitivity (recall)"}
+    of_grade = {"n": "rows", "n_predicted": "predicted", "recall": "sensitivity"}
     items: list[Item] = [
         wording.in_brief(findings),
         _overview(findings),
@@ -39,8 +39,9 @@ def scores(findings: Findings) -> Section | None:
         figures_table(
             "grade",
             figures["per_class"],
-            f"Each grade against all others, on {findings.scored_rows}.",
-            of_grade | {"precision": "predictive value (precision)", "f1": "F1"},
+            f"Each grade against all others, on {findings.scored_rows}. Sensitivity is also called recall, "
+            "and the positive predictive value (PPV) precision.",
+            of_grade | {"precision": "PPV", "f1": "F1"},
         ),
     ]
     if len(figures["per_task"]) > 1:

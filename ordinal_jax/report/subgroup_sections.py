@@ -39,7 +39,7 @@ def subgroups(findings: Findings) -> Section | None:
         ending = f" (>={grade})"
         counts = table["n" + ending].fillna(0).astype(int).tolist()
         cells = _estimates(table, OF_GRADES | OF_RISKS, ending)
-        frame = pd.DataFrame({"subgroup": table.index, "rows above": counts, **cells})
+        frame = pd.DataFrame({"subgroup": table.index, "cases": counts, **cells})
         caption = f"The cut ≥ {grade} in each subgroup, on {findings.scored_rows}."
         items.append(PageTable(frame, caption, above=["", "", *HEADINGS]))
     return Section("Subgroups", items)

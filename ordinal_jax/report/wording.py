@@ -22,14 +22,16 @@ def percent(figures: Mapping[str, Any], name: str) -> str:
 def in_brief(findings: Findings) -> str:
     figures, baseline = findings.figures, findings.figures["baseline"]
     ends = baseline["ci"]["accuracy_gain"]
-    verdict = "The model is not clearly better than that."
+    verdict = "The model's accuracy is not clearly higher than that."
     if ends and ends[0] > 0:
-        verdict = f"The model's accuracy is {100 * ends[0]:.1f} to {100 * ends[1]:.1f} points higher."
+        verdict = (
+            f"With 95% confidence, the model is {100 * ends[0]:.1f} to {100 * ends[1]:.1f} points better."
+        )
     elif ends and ends[1] < 0:
         verdict = "The model's accuracy is clearly lower than that."
     return (
-        f"Of {figures['n']:,} {findings.part} rows from {figures['n_patients']:,} patients, the model gave "
-        f"{percent(figures, 'accuracy')} the right grade, and it was off by {figures['mae']:.2f} grades on "
+        f"Of {figures['n']:,} {findings.part} rows from {figures['n_patients']:,} patients, the grade was "
+        f"right for {percent(figures, 'accuracy')}, and off by {figures['mae']:.2f} grades on "
         f"average. Always saying {baseline['grade']} would be right for {baseline['accuracy']:.1%}. {verdict}"
         + (" All these figures are weighted by the sample weights." if figures["weighted"] else "")
     )

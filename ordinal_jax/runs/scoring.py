@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
@@ -116,11 +117,14 @@ def _findings(
         "flow": flow_table(dataset, parts),
         "characteristics": characteristics_table(summaries),
     }
-    metrics = _metrics(scored, predictor)
-    warnings = []
-    if part := next((name for name in ("test", "validation") if name in scored), None):
-        tables["decision_curves"] = scores.decision_curves(scored[part])
-        tables |= subgroup_tables(scored[part], part)
+    part = next((name for name in ("test", "validation") if name in scored), None)
+    with threadpool_limits(1, "blas"):  # its threads would spin between many small products
+        metrics = _metrics(scored, predictor)
+        if part:
+            tables["decision_curves"] = scores.decision_curves(scored[part])
+            tables |= subgroup_tables(scored[part], part)
+    warnings: list[str] = []
+    if part:
         warnings += doubts(metrics[part], part, predictor.uncertainty, settings, external)
     elif dataset.subgroups:
         warnings.append("Warning: no rows were scored, so the subgroups of `by` are counted and not scored.")
