@@ -27,15 +27,28 @@ def copy(swept, tmp_path):
     return shutil.copytree(swept, tmp_path / "copy")
 
 
-def test_the_summary_pools_the_folds_and_is_ranked_on_validation_rows(swept):
+def test_the_summary_pools_the_folds_and_is_ranked_on_calibration_rows(swept):
     summary = pd.read_csv(swept / "summary.csv")
     assert summary["n_folds"].tolist() == [2, 2, 2]
-    assert summary["validation_accuracy_mean"].is_monotonic_decreasing
+    assert summary["calibration_accuracy_mean"].is_monotonic_decreasing
     assert summary[["method", "lam", "rank"]].iloc[-1].tolist() == ["rmtor", 9, 3]
     runs = [json.loads(path.read_bytes()) for path in swept.glob("svmbod-*/metrics.json")]
     errors = [run["test"]["mae"] for run in runs]
     found = summary.set_index("method").loc["svmbod", ["mae_mean", "mae_std"]]
     assert found.tolist() == pytest.approx([np.mean(errors), np.std(errors, ddof=1)])
+
+
+def test_validation_figures_rank_only_runs_without_others_and_then_with_a_warning(copy, sweep_flags, capsys):
+    def rank_after(change):
+        for path in copy.glob("rmtor-lam=9-*/metrics.json"):
+            change(metrics := json.loads(path.read_bytes()))
+            path.write_text(json.dumps(metrics))
+        assert sweep.main([*sweep_flags, f"--workdir={copy}"]) == 0
+        rank = pd.read_csv(copy / "summary.csv", index_col="lam")["rank"][9]
+        return rank, "ranked on validation rows" in capsys.readouterr().out
+
+    assert rank_after(lambda metrics: metrics["validation"].update(accuracy=1)) == (3, False)
+    assert rank_after(lambda metrics: metrics.pop("calibration")) == (1, True)
 
 
 def test_settings_are_compared_row_by_row(swept):
