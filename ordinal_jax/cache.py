@@ -1,16 +1,23 @@
-"""Hashes of content, and the names that they give to what is kept in the cache."""
+"""Hashes of content, and the cache of prepared data, whose entries they name."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import os
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ordinal_jax.errors import InputError
 from ordinal_jax.files import cache_folder, write_json
+from ordinal_jax.progress import progress_bar
 
 _FORMAT_VERSION = 1
+
+Value = TypeVar("Value")
 
 
 def digest(*values: Any) -> str:
@@ -26,7 +33,39 @@ def digest(*values: Any) -> str:
 
 
 def cache_path(topic: str, *key: Any) -> Path:
-    return cache_folder() / topic / digest(_FORMAT_VERSION, *key)
+    """The place of what `key` identifies. If nothing is there yet, it is one that can be written to."""
+    path = cache_folder() / topic / digest(_FORMAT_VERSION, *key)
+    if not os.path.exists(path):  # noqa: PTH110 (pathlib's raises in a folder that may not be entered)
+        writable(path.parent)
+    return path
+
+
+def writable(folder: Path) -> Path:
+    """Makes a folder of the cache, or says how to move the cache."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"The cache, {cache_folder()}, cannot be written to: {error.strerror}. "
+            "Set the environment variable MORF_JAX_CACHE to a folder that can."
+        ) from error
+    return folder
+
+
+def if_sound(read: Callable[..., Value], *arguments: Any) -> Value | None:
+    """What `read` finds in the cache, or None if that is missing or damaged, and so must be made again."""
+    try:
+        return read(*arguments)
+    except (OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def cached_json(path: Path, make: Callable[[], list]) -> list:
+    if (content := if_sound(lambda: json.loads(path.read_bytes()))) is None:
+        writable(path.parent)
+        write_json(path, content := make())
+    return content
 
 
 def file_digest(path: Path) -> str:
@@ -36,10 +75,13 @@ def file_digest(path: Path) -> str:
 
 def file_digests(paths: Sequence[Path]) -> list[str]:
     """Each file's hash. The files are read again only after one of them has moved or been written to."""
-    known = cache_path("digests", file_stamps(paths))
-    if not known.exists():
-        write_json(known, [file_digest(path) for path in paths])
-    return json.loads(known.read_bytes())
+
+    def hashed() -> list[str]:
+        return [
+            file_digest(path) for path in progress_bar(paths, desc="Checking files", leave=False, delay=1)
+        ]
+
+    return cached_json(cache_path("digests", file_stamps(paths)), hashed)
 
 
 def file_stamps(paths: Iterable[Path]) -> list[tuple]:

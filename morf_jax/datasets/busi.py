@@ -1,17 +1,17 @@
 """`dataset=busi`: breast ultrasound images in their published layout (Al-Dhabyani et al., 2020)."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from morf_jax.datasets.images import dataset as images
-from morf_jax.datasets.images.finding import class_folders
+from morf_jax.datasets.images.folders import Search, class_folders
 from morf_jax.datasets.images.source import PictureSource
-from morf_jax.datasets.options import BusiOptions
+from morf_jax.datasets.options import BusiOptions, NewImageOptions
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
-from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 
 Source = PictureSource
@@ -27,16 +27,17 @@ def load(options: BusiOptions) -> Dataset:
     folder = root(Path(options.data).expanduser())
     if not any((folder / name).is_dir() for name in CLASSES):
         raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give `data` the unpacked {_FOLDER}.")
-    catalogue, paths = class_folders(folder, CLASSES, _is_sample)
+    former = options.reading_rules == 1
+    catalogue, paths = class_folders(folder, CLASSES, Search(former, former, _is_mask))
     note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
     dataset = images.load_images(replace(catalogue, notes=(note,)), paths, options)
     return _with_mask_count(dataset, folder)
 
 
-def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+def read(path: Any, schema: Schema[PictureSource], options: NewImageOptions, labelled: bool) -> Dataset:
     if not isinstance(path, Path):
         return images.read(path, schema, options, labelled)
-    dataset = images.read(root(path), schema, options, labelled, _is_sample)
+    dataset = images.read(root(path), schema, options, labelled, _is_mask)
     return _with_mask_count(dataset, root(path)) if path.is_dir() else dataset
 
 
@@ -44,10 +45,10 @@ def root(path: Path) -> Path:
     return path / _FOLDER if (path / _FOLDER).is_dir() else path
 
 
-def _is_sample(path: Path) -> bool:
-    return not images.is_mask(path)
+def _is_mask(path: Path) -> bool:
+    return re.search(r"_mask(_\d+)?$", path.stem, re.IGNORECASE) is not None
 
 
 def _with_mask_count(dataset: Dataset, folder: Path) -> Dataset:
-    masks = sum(map(images.is_mask, files_below(folder)))
+    masks = sum(map(_is_mask, files_below(folder)))
     return replace(dataset, notes=(*dataset.notes, f"{masks:,} masks are no samples.")) if masks else dataset

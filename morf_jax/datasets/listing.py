@@ -1,5 +1,6 @@
 """What manifests of images and lists of nodules share, and the listing of what a reader left out."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,18 +8,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from morf_jax.datasets.walk import as_on_disk
 from ordinal_jax.data.classes import comparable, encode_labels
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.data.tables.table import Table
 
 
-def listed_paths(table: Table, wanted_by: str) -> tuple[list[str], list[Path]]:
-    """The column `path` with forward slashes, and the files. Relative paths start at the table's folder."""
+def listed_paths(table: Table, wanted_by: str, every_one: bool = True) -> tuple[list[str], list[Path]]:
+    """The column `path` with forward slashes, and the files. Relative paths start at the table's folder.
+
+    Without `every_one`, missing files are refused only if all are missing.
+    """
     column = table.require("path", wanted_by)
     names = [name.replace("\\", "/") for name in table.frame[column]]
-    paths = [table.path.parent / name for name in names]
-    missing = np.array([not (name and path.exists()) for name, path in zip(names, paths, strict=True)])
-    if missing.any():
+    paths = as_on_disk(table.path.parent / name for name in names)
+    missing = np.array(
+        [not (name and os.path.lexists(path)) for name, path in zip(names, paths, strict=True)]
+    )
+    if missing.any() if every_one else missing.all():
         cause = f"does not exist. Correct it; a relative path starts at {table.path.parent.absolute()}."
         raise table.refusal(column, missing, cause)
     return names, paths

@@ -15,6 +15,9 @@ DEFAULT_SIZE = 128
 _FITS = ("pad", "crop", "stretch")
 _FIT_HELP = "How an image of other proportions is made to fit."
 _CHANNELS_HELP = "1 for grey and 3 for colour. Unset: colour if any image has it."
+_WINDOW_HELP = "The values that are black and white in images of over 8 bits."
+_MASKS_HELP = "Read files such as a_mask.png and masks/a.png as images, instead of leaving them out."
+_RULES_HELP = "1 reads files as version 0.1 did, faults included, for the runs and models of that version."
 _DUPLICATES_HELP = (
     "Images whose thumbnails have this cosine similarity, or more, stay on one side of the split."
 )
@@ -65,8 +68,9 @@ class PixelOptions(DatasetOptions):
     )
     image_fit: str = option("pad", _FIT_HELP, choices=_FITS)
     channels: int | None = option(None, _CHANNELS_HELP, choices=(1, 3))
-    window: tuple[float, ...] = option((), "The values that are black and white in images of over 8 bits.")
+    window: tuple[float, ...] = option((), _WINDOW_HELP)
     middle_slice: bool = option(False, "Read the middle slice of a file that has several.")
+    reading_rules: int = option(2, _RULES_HELP, choices=(1, 2), since=2, before=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,6 +97,7 @@ class ImagesOptions(PixelOptions, TableFileOptions):
     )
     split_column: str | None = option(None, "The column that says train, validation, calibration or test.")
     duplicate_similarity: float | None = option(None, _DUPLICATES_HELP, above=0, maximum=1)
+    keep_masks: bool = option(False, _MASKS_HELP, since=2, before=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +106,20 @@ class TfdsOptions(PixelOptions):
     label: str | None = option(None, "The feature that holds the grade; by default the one named label.")
     classes: tuple[str, ...] = option((), "The grades, lowest first; by default in the dataset's order.")
     group: str | None = option(None, "The feature, such as the patient, whose rows are never split.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewImageOptions(TableFileOptions):
+    """How new images differ from those that a model was trained on."""
+
+    window: tuple[float, ...] = option((), _WINDOW_HELP, since=2)
+    keep_masks: bool = option(False, _MASKS_HELP, since=2)
+    reading_rules: int = option(2, _RULES_HELP, choices=(1, 2), since=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.window:
+            _check_window("window", self.window)
 
 
 def _check_window(flag: str, window: tuple[float, ...]) -> None:
@@ -127,16 +146,16 @@ _BUSI_PRESETS: dict[str, dict] = {
 DATASETS = {
     "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
     "busi": Entry(
-        "morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=TableFileOptions, in_memory=True
+        "morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=NewImageOptions, in_memory=True
     ),
     "images": Entry(
         "morf_jax.datasets.images.dataset",
         ImagesOptions,
-        read_options=TableFileOptions,
+        read_options=NewImageOptions,
         usual=True,
         in_memory=True,
     ),
     "tfds": Entry(
-        "morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=TableFileOptions, in_memory=True
+        "morf_jax.datasets.tfds.dataset", TfdsOptions, read_options=NewImageOptions, in_memory=True
     ),
 }

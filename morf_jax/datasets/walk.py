@@ -1,7 +1,10 @@
-"""Finds the files below a folder."""
+"""Finds the files below a folder, and those that a list names."""
 
 import os
 import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from ordinal_jax.errors import InputError
@@ -25,6 +28,22 @@ def files_below(root: Path) -> list[Path]:
     if undecoded := next(filter(_UNDECODED.search, map(str, files)), None):
         raise InputError(f"The path {os.fsencode(undecoded)!r} is not UTF-8. Rename the file or its folder.")
     return sorted(files, key=Path.as_posix)
+
+
+def as_on_disk(paths: Iterable[Path]) -> list[Path]:
+    """The paths with their accents as the disk spells them: macOS writes é as two characters."""
+
+    @cache
+    def entries(folder: Path) -> dict[str, Path]:
+        return {unicodedata.normalize("NFC", entry.name): entry for entry in folder.glob("*")}
+
+    def spelt(path: Path) -> Path:
+        if str(path).isascii() or os.path.lexists(path):
+            return path
+        folder = spelt(path.parent)
+        return entries(folder).get(unicodedata.normalize("NFC", path.name), folder / path.name)
+
+    return [spelt(path) for path in paths]
 
 
 def _wanted(name: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morf_jax.datasets.images.pixels import WHITE, PixelRules, has_own_scale, on_black, to_picture
+from morf_jax.datasets.images.pixels import WHITE, Picture, PixelRules, has_own_scale, on_black, to_picture
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from ordinal_jax.errors import InputError
@@ -56,9 +56,10 @@ def channels_last(name: str, image: Any, channels: int | None) -> np.ndarray:
     return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
-def array_picture(name: str, values: np.ndarray, recipe: PixelRules, channels: int | None) -> np.ndarray:
+def array_picture(name: str, values: np.ndarray, recipe: PixelRules, channels: int | None) -> Picture:
     picture = to_picture(name, values, recipe.window, recipe.float_white)
-    return on_black(picture) if picture.shape[2] in {2, 4} - {channels} else picture
+    has_alpha = values.shape[2] in {2, 4} - {channels}
+    return picture._replace(pixels=on_black(picture.pixels)) if has_alpha else picture
 
 
 def training_scale(arrays: Sequence[np.ndarray], recipe: PixelRules) -> Scale:
@@ -82,7 +83,11 @@ def model_scale(arrays: Sequence[np.ndarray], source: PictureSource) -> PixelRul
         expected = f"from {trained[0]:.4g} to {trained[1]:.4g}"
         if _is_like(values, trained):
             return recipe
-    elif recipe.window or source.stretched:
+    elif recipe.window:
+        expected = f"from {recipe.window[0]:g}, black, to {recipe.window[1]:g}, white"
+        if values[0] < 0 or values[1] > 1 or recipe.window[1] - recipe.window[0] <= 16:
+            return recipe
+    elif source.stretched:
         return recipe
     else:
         expected = f"from 0 to {source.range[1]}"
@@ -96,7 +101,7 @@ def model_scale(arrays: Sequence[np.ndarray], source: PictureSource) -> PixelRul
             return replace(recipe, float_white=white)
     raise InputError(
         f"The arrays' values run from {values[0]:.4g} to {values[1]:.4g}, and the training images' ran "
-        f"{expected}. Scale them as those were scaled."
+        f"{expected}. Scale them as those were scaled, or give their black and white in `window`."
     )
 
 

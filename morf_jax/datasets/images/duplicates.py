@@ -1,5 +1,6 @@
 """Finds near-duplicate images and puts them in one group, so that no split parts them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 from morf_jax.datasets.images.pixels import WHITE, PixelRules
 from morf_jax.datasets.images.stack import Stack
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.progress import progress_bar
 
 _SIDE = 32
-_BLOCK = 512
+_BLOCK = 1024
+_STRICTER = (0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999, 1.0)
 
 
 def thumbnail_recipe(recipe: PixelRules) -> PixelRules:
@@ -20,15 +23,14 @@ def thumbnail_recipe(recipe: PixelRules) -> PixelRules:
 
 def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> Dataset:
     """Merges the groups of similar images. `thumbnails` has one picture for each of the dataset's rows."""
-    pairs = _similar_pairs(thumbnails.take(thumbnails.pictures, "uint16", 1, WHITE), similarity)
-    twins = pd.DataFrame(
-        {"id": dataset.ids, "set": _components(pairs, len(dataset)), "label": dataset.labels}
-    )
+    vectors = _unit_vectors(thumbnails.take(thumbnails.pictures, "uint16", 1, WHITE))
+    (sets,) = _similar_sets(vectors, [similarity])
+    twins = pd.DataFrame({"id": dataset.ids, "set": sets, "label": dataset.labels})
     twins = twins[twins.duplicated("set", keep=False)].sort_values("set", kind="stable")
     if twins.empty:
         return replace(dataset, notes=(*dataset.notes, "No near-duplicate images were found."))
     names, codes = np.unique(dataset.groups, return_inverse=True)
-    merged = _components(codes[pairs], len(names))
+    merged = _merged_groups(codes, sets)
     first_name = names[np.unique(merged, return_index=True)[1]]
     note = (
         f"{len(twins):,} images are near-duplicates, in {twins['set'].nunique():,} sets, "
@@ -41,26 +43,61 @@ def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> 
     return replace(
         dataset,
         groups=first_name[merged[codes]],
-        notes=(*dataset.notes, note),
+        notes=(*dataset.notes, note, *_size_warnings(vectors, codes, merged, similarity)),
         listings={**dataset.listings, "duplicates": listing.reset_index(drop=True)},
     )
 
 
-def _similar_pairs(thumbnails: np.ndarray, similarity: float) -> np.ndarray:
-    """`(pairs, 2)`. Each row's mean is removed first, since all ultrasound fades alike with depth."""
-    vectors = (thumbnails - thumbnails.mean(2, keepdims=True)).reshape(len(thumbnails), -1)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-    return np.concatenate(
-        [
-            np.argwhere(vectors[start : start + _BLOCK] @ vectors[start:].T >= similarity - 1e-9) + start
-            for start in range(0, len(vectors), _BLOCK)
-        ]
+def _size_warnings(
+    vectors: np.ndarray, codes: np.ndarray, merged: np.ndarray, similarity: float
+) -> tuple[str, ...]:
+    """Images that all look alike chain into one group, which leaves no even folds."""
+    limit = max(20, len(codes) // 20, 2 * np.bincount(codes).max())
+    if (largest := np.bincount(merged[codes]).max()) <= limit:
+        return ()
+    stricter = [value for value in _STRICTER if value > similarity]
+    advice = "Even exact copies link that many, so check duplicates.csv."
+    for value, sets in zip(stricter, _similar_sets(vectors, stricter), strict=True):
+        if (size := np.bincount(_merged_groups(codes, sets)[codes]).max()) <= limit:
+            advice = f"Try `duplicate_similarity={value:g}`, at which the largest group has {size:,}."
+            break
+    return (
+        f"Warning: `duplicate_similarity={similarity:g}` joins {largest:,} of the {len(codes):,} images into "
+        f"one group, so the folds are uneven. They may only look alike. {advice}",
     )
 
 
-def _components(pairs: np.ndarray, count: int) -> np.ndarray:
+def _unit_vectors(thumbnails: np.ndarray) -> np.ndarray:
+    """Each row's mean is removed first, since all ultrasound fades alike with depth."""
+    vectors = (thumbnails - thumbnails.mean(2, keepdims=True)).reshape(len(thumbnails), -1)
+    for start in range(0, len(vectors), _BLOCK):
+        block = vectors[start : start + _BLOCK]
+        block /= np.maximum(np.linalg.norm(block, axis=1, keepdims=True), 1e-9)
+    return vectors
+
+
+def _similar_sets(vectors: np.ndarray, similarities: Sequence[float]) -> np.ndarray:
+    """For each similarity, each vector's set. Pairs are merged block by block, and none is kept."""
+    sets = np.tile(np.arange(len(vectors)), (len(similarities), 1))
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(vectors), _BLOCK)]
+    for at, rows in enumerate(progress_bar(blocks, desc="Comparing images", leave=False, delay=1)):
+        for columns in blocks[at:]:
+            cosines = vectors[rows] @ vectors[columns].T
+            for own, similarity in zip(sets, similarities, strict=True):
+                one, other = np.nonzero((cosines >= similarity - 1e-9) & (own[rows, None] != own[columns]))
+                if len(one):
+                    own[:] = _components(own[rows][one], own[columns][other], len(own))[own]
+    return sets
+
+
+def _merged_groups(codes: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """For each group, what it becomes when all groups with an image in one set are joined."""
+    _, first, inverse = np.unique(sets, return_index=True, return_inverse=True)
+    return _components(codes, codes[first[inverse]], codes.max() + 1)
+
+
+def _components(one: np.ndarray, other: np.ndarray, count: int) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph  # slow to import, and only this search needs it
 
-    return csgraph.connected_components(
-        coo_array((np.ones(len(pairs)), pairs.T), (count, count)), directed=False
-    )[1]
+    links = coo_array((np.ones(len(one), bool), (one, other)), (count, count))
+    return csgraph.connected_components(links, directed=False)[1]

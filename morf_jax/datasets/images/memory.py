@@ -11,8 +11,9 @@ from PIL import Image
 
 from morf_jax.datasets.images.arrays import channels_last, split_batch
 from morf_jax.datasets.images.assembly import Catalogue
-from morf_jax.datasets.images.formats import Input
+from morf_jax.datasets.images.formats import Input, absence
 from morf_jax.datasets.listing import known_labels
+from morf_jax.datasets.walk import as_on_disk
 from ordinal_jax.data.classes import encode_groups, encode_labels
 from ordinal_jax.data.tables.numbers import format_number
 from ordinal_jax.errors import InputError
@@ -60,24 +61,24 @@ def images_in(batch: Any, channels: int | None) -> list[Input]:
         raise InputError(f"The images are a {type(batch).__name__}. {_FORMS}")
     if not (images := [_as_input(row, image, channels) for row, image in enumerate(batch)]):
         raise InputError("There is no image in the data.")
-    return images
+    on_disk = iter(as_on_disk(image for image in images if isinstance(image, Path)))
+    return [next(on_disk) if isinstance(image, Path) else image for image in images]
 
 
 def _as_input(row: int, image: Any, channels: int | None) -> Input:
     if isinstance(image, str | os.PathLike):
-        if not (path := Path(image).expanduser()).is_file():
-            raise InputError(f"Image {row}, {path}, {'is a folder' if path.is_dir() else 'does not exist'}.")
-        return path
+        return Path(image).expanduser()
     return image if isinstance(image, Image.Image) else channels_last(f"Image {row}", image, channels)
 
 
 def to_train_on(given: Given, classes: Sequence[str]) -> Catalogue:
     if given.labels is None:
         raise InputError(f"Training needs labels. {_FORMS}")
-    paths = pd.Series([image.resolve() for image in given.images if isinstance(image, Path)])
+    _require_files(given)
+    paths = pd.Series([os.path.realpath(image) for image in given.images if isinstance(image, Path)])
     if paths.duplicated().any():
         raise InputError(f"{paths[paths.duplicated()].iloc[0]} is listed twice. Keep one.")
-    classes = classes or own_order(given.labels)
+    classes = classes or _own_order(given.labels)
     labels, classes = encode_labels(_texts(given, "labels"), classes, f"The list of labels in {given.name}")
     return _catalogue(given, labels, classes)
 
@@ -87,13 +88,20 @@ def to_predict(given: Given, classes: tuple[str, ...], labelled: bool) -> Catalo
         raise InputError(f"This needs the images' labels. {_FORMS}")
     texts = _texts(given, "labels")
     if labelled:
+        _require_files(given)
         return _catalogue(
             given, encode_labels(texts, classes, f"The list of labels in {given.name}")[0], classes
         )
     return _catalogue(given, known_labels(texts, classes), classes)
 
 
-def own_order(labels: Any) -> tuple[str, ...]:
+def _require_files(given: Given) -> None:
+    for row, path in enumerate(given.images):
+        if isinstance(path, Path) and (path.is_dir() or not os.path.lexists(path)):
+            raise InputError(f"Image {row}, {path}, {absence(path)}. Correct the path.")
+
+
+def _own_order(labels: Any) -> tuple[str, ...]:
     """The grades of an ordered categorical, lowest first. Other labels have none."""
     dtype = getattr(labels, "dtype", None)
     return (

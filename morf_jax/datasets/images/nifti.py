@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import numpy as np
-from nibabel import orientations
+from nibabel import affines, orientations
+from numpy.lib.recfunctions import structured_to_unstructured
 
-from morf_jax.datasets.images.pixels import PixelRules, to_picture
+from morf_jax.datasets.images.pixels import Picture, PixelRules, on_black, pixel_aspect, to_picture
 from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from morf_jax.datasets.scans.nifti import read_nifti
 
 
-def nifti_picture(path: Path, recipe: PixelRules) -> np.ndarray:
+def nifti_picture(path: Path, recipe: PixelRules) -> Picture:
     """Turned as a radiologist expects: the front or the head is up, and the patient's left is right."""
     image = read_nifti(path)
     turn = orientations.ornt_transform(
@@ -23,4 +24,10 @@ def nifti_picture(path: Path, recipe: PixelRules) -> np.ndarray:
     index = index if turn[across, 1] > 0 else count - 1 - index
     values = image.dataobj[(slice(None),) * across + (slice(index, index + 1),)]
     upright = orientations.apply_orientation(values, turn).squeeze(int(turn[across, 0])).T
-    return to_picture(str(path), upright, recipe.window, recipe.float_white)
+    if upright.dtype.names and not recipe.is_former:
+        colours = structured_to_unstructured(np.ascontiguousarray(upright))
+        upright = on_black(colours) if colours.shape[2] == 4 else colours
+    picture = to_picture(str(path), upright, recipe.window, recipe.float_white)
+    sizes = affines.voxel_sizes(image.affine)
+    width, height = (sizes[axis] for axis in np.argsort(turn[:, 0]) if axis != across)
+    return picture if recipe.is_former else picture._replace(aspect=pixel_aspect(height, width))

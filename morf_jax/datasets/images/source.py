@@ -24,6 +24,8 @@ class PictureSource(ImageSource):
         group, group_pattern: the options that said who the patient is.
         array_range: the least and greatest value in the signed or fractional arrays of the training data.
         stretched: whether images of the training data were each spread over their own range.
+        dim_bits: a 16-bit image that uses no more bits than this is unlike the training images.
+        keep_masks: whether files named like masks were read as images.
     """
 
     classes: tuple[str, ...]
@@ -34,3 +36,5 @@ class PictureSource(ImageSource):
     features: FeatureNames | None = None
     array_range: tuple[float, float] | None = None
     stretched: bool | None = None
+    dim_bits: int | None = None
+    keep_masks: bool | None = None

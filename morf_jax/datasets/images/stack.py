@@ -22,8 +22,8 @@ import filelock
 import numpy as np
 
 from morf_jax.datasets.damage import DamagedFile
-from morf_jax.datasets.images.pixels import PixelRules, fit_picture
-from ordinal_jax.cache import cache_path
+from morf_jax.datasets.images.pixels import Picture, PixelRules, fit_picture
+from ordinal_jax.cache import cache_path, if_sound, writable
 from ordinal_jax.files import remove_partial_files, replacing, write_json
 from ordinal_jax.progress import progress_bar
 
@@ -31,11 +31,11 @@ _MAX_THREADS = 8
 _CHUNK = 64
 _IN_MEMORY_BYTES = 2**26
 
-Decoder = Callable[[], np.ndarray]
+Decoder = Callable[[], Picture]
 
 
 class Stored(NamedTuple):
-    """Where one picture lies in the file, or its `fault` if it could not be decoded."""
+    """Where one picture lies in the file, or its `fault` if it could not be decoded. See `Picture` too."""
 
     offset: int = 0
     dtype: str = ""
@@ -43,6 +43,8 @@ class Stored(NamedTuple):
     brightest: int = 0
     digest: str = ""
     fault: str = ""
+    scale: str = ""
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,14 @@ class Stack:
         weakref.finalize(self, self.file.close)
 
     def take(self, pictures: Sequence[Stored], dtype: str, channels: int, white: int) -> np.ndarray:
-        """`white` is what an 8-bit picture's 255 becomes."""
+        """`white` is what an 8-bit picture's 255 becomes. A picture with a fault is black."""
         size = self.recipe.height, self.recipe.width
         batch = np.empty((len(pictures), *size, channels), dtype)
         with self._lock:
             for row, stored in zip(batch, pictures, strict=True):
+                if stored.fault:
+                    row[:] = 0
+                    continue
                 self.file.seek(stored.offset)
                 values = np.frombuffer(self.file.read(_length(stored, self.recipe)), stored.dtype)
                 row[:] = _with_depth(values, dtype, white).reshape(*size, stored.channels)
@@ -83,15 +88,23 @@ def _with_depth(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
 
 def cached_stack(decoders: Iterable[Decoder], count: int, recipe: PixelRules, content: Any) -> Stack:
     """Decodes and fits the pictures, unless the cache has them. `content` identifies what is decoded."""
-    folder = cache_path("images", content, recipe)
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"):
-        if not ((folder / "index.json").exists() and (folder / "pixels").exists()):
-            remove_partial_files(folder)
-            with replacing(folder / "pixels") as partial, partial.open("wb") as file:
-                pictures = _write(file, decoders, count, recipe)
-            write_json(folder / "index.json", pictures)
+    folder = cache_path("pictures", content, recipe)
+    if (stack := if_sound(_open, folder, recipe)) is not None:
+        return stack
+    with filelock.FileLock(writable(folder) / "lock"):
+        if (stack := if_sound(_open, folder, recipe)) is not None:  # another process has just made it
+            return stack
+        remove_partial_files(folder)
+        with replacing(folder / "pixels") as partial, partial.open("wb") as file:
+            pictures = _write(file, decoders, count, recipe)
+        write_json(folder / "index.json", pictures)
+        return _open(folder, recipe)
+
+
+def _open(folder: Path, recipe: PixelRules) -> Stack:
     pictures = [Stored(*row) for row in json.loads((folder / "index.json").read_bytes())]
+    if (folder / "pixels").stat().st_size != sum(_length(stored, recipe) for stored in pictures):
+        raise EOFError("The pixels are cut short.")
     return Stack((folder / "pixels").open("rb"), recipe, pictures)
 
 
@@ -125,9 +138,12 @@ def _fitted(decoders: Iterable[Decoder], recipe: PixelRules) -> Iterator[tuple[S
 
 def _fit(decode: Decoder, recipe: PixelRules) -> tuple[Stored, bytes]:
     try:
-        picture = fit_picture(decode(), recipe)
+        picture = decode()
     except DamagedFile as error:
         return Stored(fault=error.cause), b""
-    pixels = picture.tobytes()
-    hashed = hashlib.sha256(pixels).hexdigest()[:32]
-    return Stored(0, picture.dtype.name, picture.shape[2], int(picture.max()), hashed), pixels
+    if picture.gaps and recipe.is_former:
+        return Stored(fault="has NaN or infinite pixels"), b""
+    fitted = fit_picture(picture.pixels, recipe, picture.aspect)
+    pixels = fitted.tobytes()
+    facts = fitted.dtype.name, fitted.shape[2], int(fitted.max()), hashlib.sha256(pixels).hexdigest()[:32]
+    return Stored(0, *facts, scale=picture.scale, remark=picture.remark), pixels

@@ -3,7 +3,6 @@
 Each folder's index and each scan's crops are cached as they are made, so a stopped run resumes.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 import joblib
 import numpy as np
-from tqdm import tqdm
 
 from morf_jax.datasets.lidc.annotations import annotated_series, read_latest
 from morf_jax.datasets.lidc.crops import (
@@ -28,9 +26,9 @@ from morf_jax.datasets.lidc.nodules import Mark, Nodule, group_marks
 from morf_jax.datasets.scans.dicom import Series, ct_series_uid, open_series
 from morf_jax.datasets.scans.recognition import is_dicom
 from morf_jax.datasets.walk import files_below
-from ordinal_jax.cache import cache_path, file_stamps
+from ordinal_jax.cache import cache_path, cached_json, file_stamps, if_sound
 from ordinal_jax.errors import InputError
-from ordinal_jax.files import write_json
+from ordinal_jax.progress import progress_bar
 
 # Below this many jobs, starting the workers takes longer than the work.
 _PARALLEL_JOBS = 4
@@ -68,7 +66,7 @@ def _in_parallel(title: str, work: Callable, jobs: Sequence[tuple]) -> list:
         min(missing, joblib.cpu_count()) if missing >= _PARALLEL_JOBS else 1, return_as="generator"
     )
     results = workers(joblib.delayed(work)(*job) for job in jobs)
-    return list(tqdm(results, title, len(jobs), leave=False, disable=None))
+    return list(progress_bar(results, desc=title, total=len(jobs), leave=False, delay=1))
 
 
 def _index(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]], list[tuple[str, str]]]:
@@ -90,9 +88,7 @@ def _index(root: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]], li
 
 
 def _index_folder(paths: Sequence[Path], cached: Path) -> list:
-    if not cached.exists():
-        write_json(cached, [_identify(path) for path in paths])
-    return json.loads(cached.read_bytes())
+    return cached_json(cached, lambda: [_identify(path) for path in paths])
 
 
 def _identify(path: Path) -> tuple[str, str | None]:
@@ -106,8 +102,8 @@ def _identify(path: Path) -> tuple[str, str | None]:
 
 
 def _scan_crops(uid: str, slices: Sequence[Path], xml: Sequence[Path], crop: str, cached: Path) -> Crops:
-    if cached.exists():
-        return read_crops(cached)
+    if (crops := if_sound(read_crops, cached)) is not None:
+        return crops
     try:
         series, annotations = open_series(str(slices[0].parent), uid, slices), read_latest(xml)
     except InputError as error:
@@ -128,7 +124,7 @@ def _scan_crops(uid: str, slices: Sequence[Path], xml: Sequence[Path], crop: str
         except InputError as error:
             failures.append((nodule_id, str(error)))
     crops = stack_records(records, left_out + failures, "cube", crop)
-    if not failures:  # Installing a decoder, say, mends a failure without a change to the files.
+    if not failures:  # A failure, such as a lost connection to the disk, may pass.
         write_crops(cached, crops)
     return crops
 

@@ -3,35 +3,53 @@
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from morf_jax.datasets.lidc.crops import Crops, cube_offsets
 from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CUBE, CentreOptions
 from morf_jax.datasets.scans.recognition import is_nifti
-from morf_jax.datasets.scans.scan import RAS_TO_LPS, Scan
+from morf_jax.datasets.scans.scan import AIR, RAS_TO_LPS, Scan
 from ordinal_jax.data.classes import encode_groups
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
+from ordinal_jax.progress import progress_bar
 
 _WANTED_BY = "a list of nodules (path, x, y, z)"
 _MAX_DIAMETER_MM = 200
 
 
-def centre_crops(table: Table, crop: str, options: CentreOptions) -> Crops:
-    """One cube for each row, in the table's order. Each scan is opened once."""
-    names, paths = listed_paths(table, _WANTED_BY)
+def centre_crops(
+    table: Table, crop: str, options: CentreOptions, every_one: bool
+) -> tuple[Crops, dict[int, str]]:
+    """One cube for each row, in the table's order, and the cause for each row whose scan is unreadable.
+
+    With `every_one`, or if no row has a cube, those are refused. So is any centre outside its scan, which
+    casts doubt on all the coordinates. Each scan is opened once.
+    """
+    names, paths = listed_paths(table, _WANTED_BY, every_one)
     centres = np.column_stack([_filled_numbers(table, axis, _WANTED_BY) for axis in "xyz"])
     diameters = _diameters(table) if crop == "diameter" else np.zeros(len(paths))
     rows_of: dict[tuple[Path, str], list[int]] = {}
     for row, key in enumerate(zip(paths, column_or(table, "series_uid", ""), strict=True)):
         rows_of.setdefault(key, []).append(row)
-    volume, valid = np.empty((len(paths), CUBE, CUBE, CUBE), np.int16), np.empty((len(paths), CUBE), bool)
-    for (path, series_uid), rows in tqdm(rows_of.items(), "Cutting nodules", leave=False, disable=None):
-        scan = _open_scan(path, series_uid)
+    volume, valid = np.full((len(paths), *(CUBE,) * 3), AIR, np.int16), np.ones((len(paths), CUBE), bool)
+    faults: dict[int, InputError] = {}
+    for (path, series_uid), rows in progress_bar(
+        rows_of.items(), desc="Cutting nodules", leave=False, delay=1
+    ):
+        try:
+            scan = _open_scan(path, series_uid)
+        except InputError as error:
+            faults |= dict.fromkeys(rows, error)
+            continue
         for row in rows:
             point = _point(scan, centres[row], options, f"{table.path}, line {table.frame.index[row]}")
-            volume[row], valid[row] = scan.cut(point, cube_offsets(crop, diameters[row]))
+            try:
+                volume[row], valid[row] = scan.cut(point, cube_offsets(crop, diameters[row]))
+            except InputError as error:
+                faults[row] = error
+    if faults and (every_one or len(faults) == len(paths)):
+        raise faults[min(faults)]
     places = [f"{name} at {x:g} {y:g} {z:g}" for name, (x, y, z) in zip(names, centres, strict=True)]
     arrays = {
         "volume": volume,
@@ -39,7 +57,9 @@ def centre_crops(table: Table, crop: str, options: CentreOptions) -> Crops:
         "nodule_id": column_or(table, "id", places),
         "patient_id": encode_groups(column_or(table, "group", ""), np.array(names))[0],
     }
-    return Crops(arrays, "cube", crop, tuple(passed_over(table)))
+    return Crops(arrays, "cube", crop, tuple(passed_over(table))), {
+        row: str(error) for row, error in faults.items()
+    }
 
 
 def _filled_numbers(table: Table, name: str, wanted_by: str) -> np.ndarray:
@@ -64,6 +84,8 @@ def _open_scan(path: Path, series_uid: str) -> Scan:
         from morf_jax.datasets.scans.dicom import open_folder
 
         return open_folder(path, series_uid).scan
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Correct the path.")
     if not is_nifti(path):
         raise InputError(f"{path} is no scan. Give the folder of a DICOM series, or a .nii or .nii.gz file.")
     from morf_jax.datasets.scans.nifti import open_nifti

@@ -99,7 +99,11 @@ def _listed_nodules(table: Table, source: NoduleSource, options: CentreOptions, 
     from morf_jax.datasets.lidc.centres import centre_crops
 
     labels = listed_labels(table, CLASSES, labelled)
-    dataset = _dataset(centre_crops(table, source.crop, options), replace(source, kind="cube"), labels)
+    crops, faults = centre_crops(table, source.crop, options, every_one=labelled)
+    dataset = _dataset(crops, replace(source, kind="cube"), labels)
+    if faults:
+        remarks = np.array([faults.get(row, remark) for row, remark in enumerate(_remarks(crops))])
+        dataset = replace(dataset, remarks=remarks, unreadable=np.isin(np.arange(len(dataset)), list(faults)))
     return replace(dataset, notes=table.notes + dataset.notes, table=table)
 
 

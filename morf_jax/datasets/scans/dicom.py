@@ -1,18 +1,20 @@
-"""Reads DICOM files, and assembles a CT series from them whatever their names."""
+"""Assembles a CT series from DICOM files, whatever their names."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_modality_lut, get_decoder
+from pydicom.pixels import apply_modality_lut
 
 from morf_jax.datasets.damage import DamagedFile, decoding
-from morf_jax.datasets.limits import MAX_FILE_BYTES, MAX_PIXELS, MAX_VOXELS, check_limit
-from morf_jax.datasets.scans.recognition import DICOM_ENDINGS, is_dicom
+from morf_jax.datasets.limits import MAX_VOXELS, check_limit
+from morf_jax.datasets.scans.dicom_file import frame_count, frame_tags, read_dicom, stored_pixels
+from morf_jax.datasets.scans.recognition import is_dicom
 from morf_jax.datasets.scans.scan import Scan
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.data.classes import quoted
@@ -34,6 +36,7 @@ class Series(NamedTuple):
 
 class _Slice(NamedTuple):
     path: Path
+    frame: int
     uid: str
     number: int
     origin: np.ndarray
@@ -41,31 +44,6 @@ class _Slice(NamedTuple):
     size: tuple[int, int]
     patient: str
     thickness_mm: float
-
-
-def read_dicom(path: Path) -> pydicom.Dataset:
-    """The file's tags. Its pixels are read when `stored_pixels` asks for them."""
-    check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
-    tags = pydicom.dcmread(path, defer_size=4096, force=path.suffix.lower() in DICOM_ENDINGS)
-    if "SOPClassUID" not in tags and "Rows" not in tags:
-        raise DamagedFile(path, "is cut short, or no DICOM file")
-    # Files without the preamble, from old scanners, use the standard's default encoding.
-    tags.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-    return tags
-
-
-def stored_pixels(path: Path, tags: pydicom.Dataset, frame: int = 0) -> np.ndarray:
-    if "Rows" not in tags:
-        raise DamagedFile(path, "holds no image: it is a report or a plan, or is cut short")
-    check_limit(path, tags.Rows * tags.Columns, MAX_PIXELS, "pixels")
-    syntax = tags.file_meta.TransferSyntaxUID
-    decoder = get_decoder(syntax)
-    deep_jpeg = (
-        syntax == pydicom.uid.JPEGExtended12Bit and tags.BitsStored > 8
-    )  # Pillow claims it, and fails.
-    if not decoder.is_available or (deep_jpeg and "pylibjpeg" not in decoder.available_plugins):
-        raise InputError(f'{path} is compressed as {syntax.name}. To read it: pip install "pylibjpeg[all]"')
-    return pydicom.pixels.pixel_array(tags, index=frame)
 
 
 def ct_series_uid(path: Path) -> str | None:
@@ -96,38 +74,46 @@ def open_folder(folder: Path, series_uid: str = "") -> Series:
 
 
 def open_series(name: str, series_uid: str, paths: Sequence[Path]) -> Series:
-    slices = _in_order(name, [_read_slice(path) for path in paths])
+    slices = _in_order(name, [one for path in paths for one in _read_slices(path)])
     first, origins = slices[0], np.array([one.origin for one in slices])
     check_limit(name, len(slices) * first.size[0] * first.size[1], MAX_VOXELS, "voxels")
 
     def read(start: int, stop: int) -> np.ndarray:
-        return np.stack([_hounsfield_units(one.path) for one in slices[start:stop]])
+        return np.stack(list(_hounsfield_units(slices[start:stop])))
 
     thickness = first.thickness_mm or float(np.median(np.linalg.norm(np.diff(origins, axis=0), axis=1)))
     scan = Scan(name, origins, first.steps, first.size, read)
     return Series(scan, first.patient, series_uid, tuple(one.uid for one in slices), origins[:, 2], thickness)
 
 
-def _read_slice(path: Path) -> _Slice:
+def _read_slices(path: Path) -> list[_Slice]:
+    """A classic file has one slice, and an Enhanced one may have the whole series."""
     with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
         tags = read_dicom(path)
-        if int(tags.get("NumberOfFrames") or 1) > 1:
-            raise InputError(f"{path} holds a whole volume in one DICOM file. Convert it to NIfTI.")
-        along_row, along_column = np.array(tags.ImageOrientationPatient, float).reshape(2, 3)
-        steps = np.array([along_column, along_row]) * np.array(tags.PixelSpacing, float).reshape(2, 1)
-        origin = np.array(tags.ImagePositionPatient, float).reshape(3)
-        if not (np.isfinite([origin, *steps]).all() and np.cross(*steps).any()):
-            raise DamagedFile(path, "has no usable position, orientation or pixel spacing")
-        return _Slice(
-            path=path,
-            uid=str(tags.get("SOPInstanceUID", "")),
-            number=int(tags.get("InstanceNumber") or 0),
-            origin=origin,
-            steps=steps,
-            size=(tags.Rows, tags.Columns),
-            patient=str(tags.get("PatientID") or ""),
-            thickness_mm=float(tags.get("SliceThickness") or 0),
-        )
+        count = frame_count(tags)
+        if count > 1 and len(tags.get("PerFrameFunctionalGroupsSequence") or ()) != count:
+            raise InputError(f"{path} does not say where each of its frames lies. Convert it to NIfTI.")
+        return [_slice(path, tags, frame) for frame in range(count)]
+
+
+def _slice(path: Path, tags: pydicom.Dataset, frame: int) -> _Slice:
+    own = frame_tags(tags, frame)
+    along_row, along_column = np.array(own.ImageOrientationPatient, float).reshape(2, 3)
+    steps = np.array([along_column, along_row]) * np.array(own.PixelSpacing, float).reshape(2, 1)
+    origin = np.array(own.ImagePositionPatient, float).reshape(3)
+    if not (np.isfinite([origin, *steps]).all() and np.cross(*steps).any()):
+        raise DamagedFile(path, "has no usable position, orientation or pixel spacing")
+    return _Slice(
+        path=path,
+        frame=frame,
+        uid=str(tags.get("SOPInstanceUID", "")) + (f"/{frame}" if frame_count(tags) > 1 else ""),
+        number=int(tags.get("InstanceNumber") or 0),
+        origin=origin,
+        steps=steps,
+        size=(tags.Rows, tags.Columns),
+        patient=str(tags.get("PatientID") or ""),
+        thickness_mm=float(own.get("SliceThickness") or 0),
+    )
 
 
 def _in_order(name: str, slices: list[_Slice]) -> list[_Slice]:
@@ -151,7 +137,12 @@ def _in_order(name: str, slices: list[_Slice]) -> list[_Slice]:
     return [by_place[place] for place in sorted(by_place)]
 
 
-def _hounsfield_units(path: Path) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
-        tags = read_dicom(path)
-        return apply_modality_lut(stored_pixels(path, tags), tags).astype(np.float32).reshape(tags.Rows, -1)
+def _hounsfield_units(slices: Sequence[_Slice]) -> Iterator[np.ndarray]:
+    """Neighbours in one file share one reading of it."""
+    for path, of_file in groupby(slices, lambda one: one.path):
+        with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
+            tags, planes = read_dicom(path), []
+            for one in of_file:
+                stored = stored_pixels(path, tags, one.frame).reshape(one.size)
+                planes.append(apply_modality_lut(stored, frame_tags(tags, one.frame)).astype(np.float32))
+        yield from planes

@@ -31,6 +31,8 @@ def open_nifti(path: Path) -> Scan:
         scale = _MM.get(image.header.get_xyzt_units()[0], 1.0)
     if not (image.header["sform_code"] or image.header["qform_code"]):
         raise InputError(f"{path} does not say where it lies in the patient. Save it with a qform or sform.")
+    if image.get_data_dtype().kind not in "iuf":
+        raise InputError(f"{path} holds colours or complex numbers. Give a CT volume in HU.")
     columns, rows, slices = image.shape
     affine = image.affine[:3] * RAS_TO_LPS[:, None] * scale
     if not np.isfinite(affine).all():

@@ -1,10 +1,12 @@
 """Tells DICOM and NIfTI files from others, without the libraries that read them, which are slow to import."""
 
+import re
 from pathlib import Path
 
-DICOM_ENDINGS = (".dcm", ".dicom")
-
+_ENDINGS = (".dcm", ".dicom")
 _PREAMBLE_BYTES = 128
+# A tag of the group 0002 or 0008, in either byte order, and then the letters of its type or a short length.
+_FIRST_TAG = re.compile(rb"([\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2}|[\0-\xff]\0\0\0)")
 
 
 def is_nifti(path: Path) -> bool:
@@ -12,10 +14,16 @@ def is_nifti(path: Path) -> bool:
 
 
 def is_dicom(path: Path) -> bool:
-    """Scanners often write no ending, so the file's first bytes count too."""
-    if path.suffix.lower() in DICOM_ENDINGS:
-        return True
+    """Scanners often write no ending, and old ones no preamble, so the file's first bytes count too."""
+    return says_dicom(path) or path.suffix.lower() == ".ima" or _FIRST_TAG.match(_start(path)) is not None
+
+
+def says_dicom(path: Path) -> bool:
+    return path.suffix.lower() in _ENDINGS or _start(path)[_PREAMBLE_BYTES:] == b"DICM"
+
+
+def _start(path: Path) -> bytes:
     if not path.is_file():
-        return False
+        return b""
     with path.open("rb") as file:
-        return file.read(_PREAMBLE_BYTES + 4)[_PREAMBLE_BYTES:] == b"DICM"
+        return file.read(_PREAMBLE_BYTES + 4)

@@ -115,6 +115,6 @@ class Busi(_Builder):
 
     def _generate_examples(self, dataset: Dataset, root: Path, recipe: PixelRules) -> Examples:
         for row, name in enumerate(dataset.ids):
-            picture = read_picture(root / name, recipe)
+            picture = read_picture(root / name, recipe).pixels
             own_size = replace(recipe, height=picture.shape[0], width=picture.shape[1])
             yield _example(dataset, row, image=fit_picture(picture, own_size))

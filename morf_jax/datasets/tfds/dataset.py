@@ -15,19 +15,18 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images import dataset as images
-from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source
+from morf_jax.datasets.images.assembly import Catalogue, assemble, new_source, with_training_notes
 from morf_jax.datasets.images.formats import pillow_picture
-from morf_jax.datasets.images.pixels import PixelRules, to_picture
+from morf_jax.datasets.images.pixels import Picture, PixelRules, to_picture
 from morf_jax.datasets.images.source import FeatureNames, PictureSource
 from morf_jax.datasets.images.stack import Stack, cached_stack, passing_stack
 from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
-from morf_jax.datasets.options import TfdsOptions
+from morf_jax.datasets.options import NewImageOptions, TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
 from ordinal_jax.cache import file_digests
 from ordinal_jax.data.classes import encode_labels, encode_parts
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
-from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 
 Source = PictureSource
@@ -75,11 +74,12 @@ def load(options: TfdsOptions) -> Dataset:
         catalogue = replace(catalogue, notes=(note,))
     content = [options.image, *file_digests([path for paths in prepared.shards.values() for path in paths])]
     stack = _stack(prepared, options.image, _recipe(prepared, options), len(rows), content)
-    source = replace(new_source(stack, options.channels, classes), features=names)
-    return _with_builders_listing(assemble(catalogue, stack, source, labelled=True), prepared)
+    source = replace(new_source(stack.pictures, stack.recipe, options.channels, classes), features=names)
+    dataset = with_training_notes(assemble(catalogue, stack, source, labelled=True), stack.pictures)
+    return _with_builders_listing(dataset, prepared)
 
 
-def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, labelled: bool) -> Dataset:
+def read(path: Any, schema: Schema[PictureSource], options: NewImageOptions, labelled: bool) -> Dataset:
     """Reads every split of a prepared dataset, or other images as `dataset=images` does."""
     source, classes = schema.source, schema.source.classes
     if not isinstance(path, Path):
@@ -92,6 +92,10 @@ def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, la
         return images.read(path, schema, options, labelled)
     assert source.features is not None
     prepared = _open(path)
+    if options.window:
+        raise InputError(
+            f"`window` is for image files and arrays, and {path} is a prepared dataset. Drop it."
+        )
     rows = _rows(prepared, source.features)
     labels = (
         encode_labels(rows["label"], classes, str(path))[0]
@@ -100,7 +104,7 @@ def read(path: Any, schema: Schema[PictureSource], options: TableFileOptions, la
     )
     stack = _stack(prepared, source.features.image, source.recipe, len(rows))
     dataset = assemble(_catalogue(prepared, rows, labels, classes), stack, source, labelled)
-    return with_classes(dataset, schema.classes)
+    return with_classes(_with_builders_listing(dataset, prepared), schema.classes)
 
 
 def _open(path: Path) -> _Prepared:
@@ -197,7 +201,7 @@ def _stack(prepared: _Prepared, image: str, recipe: PixelRules, count: int, cont
     if not (isinstance(feature, tfds.features.Image | tfds.features.Tensor) and len(feature.shape) in (2, 3)):
         raise InputError(f"{prepared.folder}: the feature {image!r} is no image. Name one with `image`.")
 
-    def decode(record: bytes) -> np.ndarray:
+    def decode(record: bytes) -> Picture:
         name = f"An image in {prepared.folder}"
         with decoding(name, "an image"):
             if isinstance(feature, tfds.features.Image) and feature.np_dtype != np.float32:

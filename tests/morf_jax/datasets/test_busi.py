@@ -4,9 +4,8 @@ import pytest
 from PIL import Image
 
 from morf_jax.datasets import busi
-from morf_jax.datasets.options import BusiOptions
+from morf_jax.datasets.options import BusiOptions, NewImageOptions
 from ordinal_jax.data.splits import make_split
-from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import SplitOptions
 
@@ -23,7 +22,7 @@ def test_masks_are_no_samples_and_a_shrunken_copy_joins_its_original(tmp_path, m
     assert dataset.labels.tolist() == [1, 2, 2, 0]
     assert dataset.groups.tolist() == dataset.ids[[0, 1, 1, 3]].tolist()
     assert dataset.take(np.arange(4)).shape == (4, 128, 128, 1) and "6 masks are no samples." in dataset.notes
-    again = busi.read(tmp_path, model_of(dataset), TableFileOptions(), labelled=True)
+    again = busi.read(tmp_path, model_of(dataset), NewImageOptions(), labelled=True)
     assert (again.ids.tolist(), again.digest) == (dataset.ids.tolist(), dataset.digest)
     with pytest.raises(InputError, match="has no folders normal, benign, malignant"):
         busi.load(BusiOptions(data=str(folder)))

@@ -3,16 +3,16 @@ import os
 import shutil
 import sys
 import tempfile
+import unicodedata
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from morf_jax.datasets.images import dataset as images
-from morf_jax.datasets.images import stack
-from morf_jax.datasets.options import ImagesOptions
+from morf_jax.datasets.images import inputs, stack
+from morf_jax.datasets.options import ImagesOptions, NewImageOptions
 from ordinal_jax import cache
-from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 
 CLASSES = ("None", "mild", "severe")
@@ -31,7 +31,7 @@ def load(data, **options):
 
 
 def read(path, model, labelled=False):
-    return images.read(path, model, TableFileOptions(), labelled)
+    return images.read(path, model, NewImageOptions(), labelled)
 
 
 @pytest.fixture
@@ -138,7 +138,9 @@ def test_grey_colour_and_deep_images_are_widened_to_one_layout(folder):
 
 def test_twelve_bits_in_sixteen(folder, model_of):
     save(folder / NAMES[0], PIXELS[0].astype(np.uint16) * 16)
-    assert "1 images of more than 8 bits are nearly black" in " ".join(load(folder).notes)
+    assert "Warning: the images mix bit depths: 3 have 8 bits, and 1 have more" in " ".join(
+        load(folder).notes
+    )
     np.testing.assert_allclose(load(folder, window=(0, 4080)).take(ROWS) / 257, PIXELS, atol=0.01)
     for name, array in zip(NAMES, PIXELS, strict=True):
         save(folder / name, array.astype(np.uint16) * 16)
@@ -155,7 +157,7 @@ def test_the_cache_follows_content_and_options_not_paths(folder, tmp_path, monke
     first = load(folder)
     copy = shutil.copytree(folder, tmp_path / "copy")
     with monkeypatch.context() as patch:
-        patch.delattr(images, "read_picture")
+        patch.delattr(inputs, "read_picture")
         assert load(copy).fingerprint() == first.fingerprint()
     assert load(copy, image_size=(9,)).take(ROWS).shape == (4, 9, 9, 1)
     save(copy / NAMES[0], PIXELS[1])
@@ -181,13 +183,13 @@ def test_duplicates_join_their_patients(folder):
 def test_predict_takes_a_file_a_folder_or_a_manifest(folder, model_of):
     model = model_of(load(folder))
     save(folder / "new.png", PIXELS[2].astype(np.uint16) * 257)
-    inputs = {
+    cases = {
         folder / "new.png": (["new.png"], [2], [-1]),
         folder / "None": (["p1_a.png", "p2_a.png"], [0, 1], [-1, -1]),
         folder / "mild/..": ([*NAMES[:3], "new.png", NAMES[3]], [0, 1, 2, 2, 3], [0, 0, 1, -1, 2]),
         manifest(folder, "path\n{3}\n{0}\n{3}\n"): ([NAMES[3], NAMES[0], NAMES[3]], [3, 0, 3], [-1] * 3),
     }
-    for path, (ids, rows, labels) in inputs.items():
+    for path, (ids, rows, labels) in cases.items():
         dataset = read(path, model)
         assert (dataset.ids.tolist(), dataset.labels.tolist()) == (ids, labels)
         np.testing.assert_array_equal(dataset.take(np.arange(len(rows))), PIXELS[rows], strict=True)
@@ -196,8 +198,12 @@ def test_predict_takes_a_file_a_folder_or_a_manifest(folder, model_of):
 def test_predict_names_a_damaged_image_and_evaluate_lists_it(folder, model_of):
     model = model_of(load(folder))
     (folder / NAMES[1]).write_bytes(b"")
-    with pytest.raises(InputError, match=f"{NAMES[1]} cannot be read"):
-        read(folder, model)
+    dataset = read(folder, model)
+    assert dataset.unreadable.tolist() == [False, True, False, False]
+    assert dataset.remarks[1].startswith("It cannot be read as PNG")
+    np.testing.assert_array_equal(dataset.take(ROWS)[[0, 2, 3]], PIXELS[[0, 2, 3]])
+    with pytest.raises(InputError, match=r"p2_a\.png cannot be read"):
+        read(folder / NAMES[1], model)
     assert read(folder, model, labelled=True).listings["left_out"]["id"].tolist() == [NAMES[1]]
     with pytest.raises(InputError, match="no folder named None or mild or severe"):
         read(folder / "mild", model, labelled=True)
@@ -219,3 +225,134 @@ def test_predict_leaves_no_pixels_behind(folder, model_of, tmp_path, monkeypatch
     del dataset
     gc.collect()
     assert not any((tmp_path / "temporary").iterdir())
+
+
+MASKS = [
+    "mild/0_mask.png",
+    "mild/0_seg.png",
+    "mild/0_segmentation.png",
+    "mild/0-MASK (2).png",
+    "mild/masks/0.png",
+    "masks/0.png",
+]
+
+
+def test_masks_are_left_out_and_listed_unless_kept(folder, model_of):
+    for name in [*MASKS, "mild/unmask.png", "mild/segment.png"]:
+        save(folder / name, np.dstack([PIXELS[0], PIXELS[1], PIXELS[2]]) if name in MASKS else PIXELS[0])
+    (folder / "mild/0_mask.nii.gz").write_bytes(b"")
+    masks = sorted([*MASKS, "mild/0_mask.nii.gz"])
+    listed = [*NAMES, "mild/unmask.png", "mild/segment.png", *masks]
+    from_list = images.load(
+        ImagesOptions(image_size=(8,)), ([folder / name for name in listed], np.arange(13) % 2)
+    )
+    assert (len(from_list), len(from_list.listings["left_out"]), from_list.source.shape) == (6, 7, (8, 8, 1))
+    for dataset in (load(folder), read(folder, model_of(from_list))):
+        assert len(dataset) == 6 and dataset.listings["left_out"]["id"].tolist() == masks
+    assert read([folder / NAMES[0], folder / MASKS[0]], model_of(dataset)).remarks[1].endswith("a mask")
+    assert (
+        len(read(folder / "mild/masks", model_of(dataset)))
+        == len(read(folder / MASKS[0], model_of(dataset)))
+        == 1
+    )
+    shutil.rmtree(folder / "masks")
+    kept = load(folder, keep_masks=True)
+    assert len(kept) == 11 and len(read(folder, model_of(kept))) == 12
+
+
+def test_a_split_inside_the_class_folders(tmp_path):
+    names = ["None/Train/a.png", "None/test/a.png", "mild/site/train/a.png", "mild/val/p/a.png"]
+    for name, array in zip(names, PIXELS, strict=True):
+        save(tmp_path / name, array)
+    dataset = load(tmp_path)
+    assert dataset.parts.tolist() == ["train", "test", "train", "validation"]
+    assert dataset.labels.tolist() == [0, 0, 1, 1]
+    save(tmp_path / "mild/a.png", PIXELS[0])
+    with pytest.raises(InputError, match=r"mild/a\.png is in none"):
+        load(tmp_path)
+
+
+def test_evaluate_refuses_a_misspelt_class_folder(folder, model_of):
+    model = model_of(load(folder))
+    save(folder / "loose.png", PIXELS[0])
+    assert read(folder, model, labelled=True).listings["left_out"]["id"].tolist() == ["loose.png"]
+    (folder / "mild").rename(folder / "mlid")
+    with pytest.raises(InputError, match="'mlid', outside the classes"):
+        read(folder, model, labelled=True)
+    with pytest.raises(InputError, match="'data/mlid', outside the classes"):
+        read(folder.parent, model, labelled=True)
+
+
+def test_a_broken_link_costs_only_itself(folder, model_of):
+    for name in ("mild/gone.png", "mild/gone", "mild/loop.png"):
+        (folder / name).symlink_to(folder / name.replace("gone", "nothing"))
+    dataset = load(folder)
+    assert dataset.ids.tolist() == NAMES
+    assert dataset.listings["left_out"]["reason"].tolist() == ["it is a link to nothing"] * 3
+    assert read(folder, model_of(dataset)).unreadable.sum() == 2
+    assert len(load(manifest(folder, "path,label\n{0},None\nmild/loop.png,mild\n{2},mild\n"))) == 2
+
+
+def test_predict_goes_on_past_a_volume_and_a_missing_file(folder, model_of):
+    model, page = model_of(load(folder)), Image.fromarray(PIXELS[0, ..., 0])
+    page.save(folder / "film.tif", append_images=[page], save_all=True)
+    dataset = read(manifest(folder, "path\nfilm.tif\n{0}\nnone.png\n"), model)
+    assert dataset.unreadable.tolist() == [True, False, True]
+    assert dataset.remarks[0].startswith("It has 2 slices") and dataset.remarks[2] == "It does not exist."
+
+
+@pytest.mark.parametrize(("on_disk", "listed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_in_either_unicode_form(folder, model_of, on_disk, listed):
+    save(folder / unicodedata.normalize(on_disk, "légère/Müller.png"), PIXELS[3])
+    name = unicodedata.normalize(listed, "légère/Müller.png")
+    dataset = load(manifest(folder, f"path,label\n{name},mild\n{NAMES[0]},None\n"))
+    np.testing.assert_array_equal(dataset.take(ROWS[:2]), PIXELS[[3, 0]])
+    np.testing.assert_array_equal(read([folder / name], model_of(dataset)).take(ROWS[:1]), PIXELS[3:])
+
+
+@pytest.mark.parametrize("trained_white", [255, 4095, 65535])
+def test_fourteen_bits_get_a_warning_whose_remedy_works(folder, model_of, trained_white):
+    for name, array in zip(NAMES, PIXELS, strict=True):
+        save(folder / name, np.rint(array * (trained_white / 255)).astype(np.min_scalar_type(trained_white)))
+    model = model_of(load(folder))
+    assert not any(read(folder, model).remarks)
+    save(folder / "new.png", np.rint(PIXELS[0] * (16383 / 255)).astype(np.uint16))
+    assert "`window=0,16383`" in read(folder / "new.png", model).remarks[0]
+    mended = images.read(folder / "new.png", model, NewImageOptions(window=(0, 16383)), False)
+    np.testing.assert_allclose(mended.take(ROWS[:1]) / trained_white, PIXELS[:1] / 255, atol=1e-3)
+    assert mended.remarks[0] == ""
+
+
+def test_training_on_two_depths_lists_the_dim_images_but_a_range_of_brightness_passes(folder):
+    for name, array, factor in zip(NAMES, PIXELS, (256, 64, 256, 256), strict=True):
+        save(folder / name, array * np.uint16(factor))
+    dataset = load(folder)
+    assert dataset.listings["doubtful_images"]["id"].tolist() == [NAMES[1]]
+    assert dataset.notes[-1].startswith("Warning: 1 of 4 images may be misread")
+    save(folder / NAMES[2], PIXELS[2] * np.uint16(128))
+    assert not any(load(folder).remarks)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+@pytest.mark.parametrize("pattern", ["pictures/*/pixels", "pictures/*/index.json", "digests/*"])
+def test_a_cut_file_in_the_cache_is_made_again(folder, tmp_path, monkeypatch, pattern, kept):
+    monkeypatch.setenv("MORF_JAX_CACHE", str(tmp_path / "cache"))
+    fingerprint = load(folder).fingerprint()
+    (path,) = (tmp_path / "cache").glob(pattern)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: int(kept * len(whole))])
+    again = load(folder)
+    np.testing.assert_array_equal(again.take(ROWS), PIXELS)
+    assert (again.fingerprint(), path.read_bytes()) == (fingerprint, whole)
+
+
+def test_a_cache_that_cannot_be_written_names_its_variable_and_predict_needs_none(
+    folder, model_of, monkeypatch
+):
+    model = model_of(load(folder))
+    monkeypatch.setenv("MORF_JAX_CACHE", str(folder / NAMES[0] / "cache"))
+    with pytest.raises(InputError, match="MORF_JAX_CACHE"):
+        load(folder)
+    with pytest.raises(InputError, match="MORF_JAX_CACHE"):
+        images.load(ImagesOptions(), (PIXELS, [0, 0, 1, 1]))
+    assert len(read(folder, model)) == 4

@@ -1,8 +1,8 @@
-import importlib.util
 import struct
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -22,7 +22,8 @@ COLOUR = np.stack([GREY, GREY[::-1], GREY[:, ::-1]], -1)
 def shares(path, size=(16, 24), **options):
     """The fitted picture, from 0 to 255."""
     recipe = PixelRules.of(PixelOptions(image_size=size, **options))
-    picture = fit_picture(read_picture(path, recipe), recipe)
+    decoded = read_picture(path, recipe)
+    picture = fit_picture(decoded.pixels, recipe, decoded.aspect)
     return picture.squeeze() / np.iinfo(picture.dtype).max * 255
 
 
@@ -51,6 +52,9 @@ def orientation(code):
         ("a.jpg", GREY, "CMYK", {"quality": 100}),
         ("a.jpg", np.rot90(GREY), None, {"quality": 100, "exif": orientation(6)}),
         ("a.jpeg", np.rot90(GREY, 2), None, {"quality": 100, "exif": orientation(3)}),
+        ("a.webp", GREY, None, {"lossless": True}),
+        ("a.webp", np.rot90(GREY), None, {"lossless": True, "exif": orientation(6)}),
+        ("a.tif", GREY, None, {"save_all": True, "append_images": [Image.new("RGB", (6, 4))]}),
         ("really_png.jpg", GREY, None, {"format": "PNG"}),
     ],
 )
@@ -87,14 +91,55 @@ def test_dicom_with_few_bits_reaches_white(tmp_path, write):
     np.testing.assert_allclose(shares(write.dicom(tmp_path / "a.dcm", GREY >> 4, bits=4)), (GREY >> 4) * 17)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("rtplan.dcm", "holds no image"), ("JPGExtended.dcm", "pip install .pylibjpeg")]
-)
-def test_dicom_that_cannot_be_shown_says_why(name, message):
-    if "pylibjpeg" in message and importlib.util.find_spec("libjpeg"):
-        pytest.skip("the decoder is installed")
-    with pytest.raises(InputError, match=message):
-        shares(Path(pydicom.__file__).parent / "data/test_files" / name)
+def test_dicom_that_cannot_be_shown_says_why():
+    with pytest.raises(InputError, match="holds no image"):
+        shares(Path(pydicom.__file__).parent / "data/test_files/rtplan.dcm")
+
+
+def test_thumbnail_pages_are_no_slices(tmp_path):
+    pages = [Image.fromarray(page) for page in (GREY[:4, :6], GREY * 0, GREY[:4, :6], GREY, GREY * 0)]
+    pages[0].save(tmp_path / "a.tif", append_images=pages[1:], save_all=True)
+    np.testing.assert_allclose(shares(tmp_path / "a.tif", middle_slice=True), GREY)
+    with pytest.raises(InputError, match="has 3 slices"):
+        shares(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(("colours", "alpha"), [(1, True), (3, True), (3, False)])
+def test_grey_png_keeps_its_sixteen_bits(tmp_path, colours, alpha):
+    fine, opacity = GREY.astype(np.uint16) + 512, np.where(GREY < 200, 65535, 0).astype(np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([fine] * colours + [opacity] * alpha)))
+    np.testing.assert_allclose(shares(tmp_path / "a.png") * 257, fine * (opacity > 0) if alpha else fine)
+
+
+def test_nan_voxels_are_black_and_remarked(tmp_path):
+    values = np.where(GREY == 100, np.nan, GREY / 7 + 3)
+    path = tmp_path / "a.nii"
+    nibabel.Nifti1Image(values.T, np.diag([-1, -1, 1, 1])).to_filename(path)
+    np.testing.assert_allclose(shares(path), GREY * (GREY != 100), atol=0.01)
+    remark = read_picture(path, PixelRules.of(PixelOptions())).remark
+    assert remark.startswith(f"{(GREY == 100).sum()} of its 384 values are NaN")
+    nibabel.Nifti1Image(values * np.nan, np.eye(4)).to_filename(path)
+    with pytest.raises(InputError, match="has only NaN"):
+        shares(path)
+
+
+def test_nifti_in_colour(tmp_path):
+    voxels = np.ascontiguousarray(COLOUR.swapaxes(0, 1)).view([(name, "u1") for name in "RGB"])
+    nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1])).to_filename(tmp_path / "a.nii")
+    np.testing.assert_allclose(shares(tmp_path / "a.nii"), COLOUR)
+
+
+@pytest.mark.parametrize("fit", ["pad", "crop", "stretch"])
+def test_pixels_that_are_not_square_keep_the_proportions(tmp_path, write, fit):
+    Image.fromarray(GREY).save(tmp_path / "square.png")
+    wide = GREY.repeat(2, 1)  # each pixel is twice as tall as it is wide
+    write.dicom(tmp_path / "spacing.dcm", wide, PixelSpacing=[0.4, 0.2])
+    write.dicom(tmp_path / "ratio.dcm", wide, PixelAspectRatio=[2, 1])
+    nibabel.Nifti1Image(wide.T, np.diag([-0.2, -0.4, 1, 1])).to_filename(tmp_path / "a.nii")
+    nibabel.Nifti1Image(wide, np.diag([-0.2, -0.4, 1, 1])[:, [1, 0, 2, 3]]).to_filename(tmp_path / "b.nii")
+    expected = shares(tmp_path / "square.png", (12,), image_fit=fit)
+    for name in ("spacing.dcm", "ratio.dcm", "a.nii", "b.nii"):
+        np.testing.assert_allclose(shares(tmp_path / name, (12,), image_fit=fit), expected, atol=1.01)
 
 
 def test_the_window_flag_wins_over_the_files(tmp_path, write):

@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 from morf_jax.datasets.images import dataset as images
-from morf_jax.datasets.options import ImagesOptions
-from ordinal_jax.data.tables.options import TableFileOptions
+from morf_jax.datasets.options import ImagesOptions, NewImageOptions
 from ordinal_jax.errors import InputError
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 12, 10, 3), np.uint8)
@@ -20,7 +19,7 @@ def load(data, **options):
 
 
 def read(data, model, labelled=False):
-    return images.read(data, model, TableFileOptions(), labelled)
+    return images.read(data, model, NewImageOptions(), labelled)
 
 
 def pixels(dataset):

@@ -95,3 +95,14 @@ def test_real_scans_give_the_shared_crops(shared_data, unpack):
             assert arrays[name].tolist() == pytest.approx(shared[name][:2].tolist())
         for ours, theirs in zip(arrays["volume"], shared["volume"][:2], strict=True):
             assert np.corrcoef(ours[15].ravel(), theirs[15].ravel())[0, 1] > 0.999
+
+
+def test_cut_files_in_the_cache_are_made_again(tmp_path, write, monkeypatch):
+    monkeypatch.setenv("MORF_JAX_CACHE", str(tmp_path / "cache"))
+    write.xml(tmp_path / "scan/a.xml", write.series(tmp_path / "scan", range(-4, 5, 2)), [MARK])
+    volume = prepared(tmp_path / "scan").arrays["volume"]
+    index, crops = sorted((tmp_path / "cache").glob("*/*"))
+    for path in (index, crops):
+        path.write_bytes(path.read_bytes()[:30])
+    np.testing.assert_array_equal(prepared(tmp_path / "scan").arrays["volume"], volume)
+    assert min(index.stat().st_size, crops.stat().st_size) > 30

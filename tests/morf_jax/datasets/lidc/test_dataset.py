@@ -202,3 +202,24 @@ def test_faulty_lists_are_refused(scans, trained, text, message):
 def test_a_scan_without_centres_is_told_what_to_give(scans, trained, name):
     with pytest.raises(InputError, match="columns path, x, y and z"):
         read(scans / name, trained(), CentreOptions(), labelled=False)
+
+
+def test_a_damaged_scan_costs_predict_only_its_own_rows(scans, trained):
+    (scans / "cut.nii.gz").write_bytes((scans / "ct.nii.gz").read_bytes()[:3000])
+    text = "path,x,y,z,label\ncut.nii.gz,0,0,0,benign\ndicom,0,0,0,benign\n"
+    dataset = listed(scans, trained(), text + "none,0,0,0,benign\n")
+    assert dataset.unreadable.tolist() == [True, False, True]
+    assert "cut.nii.gz cannot be read" in dataset.remarks[0] and "does not exist" in dataset.remarks[2]
+    with pytest.raises(InputError, match=r"cut\.nii\.gz cannot be read"):
+        listed(scans, trained(), text, labelled=True)
+
+
+@pytest.mark.parametrize("name", ["voxels.npy", "rest.npz"])
+def test_cut_crops_in_the_cache_are_made_again(saved, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("MORF_JAX_CACHE", str(tmp_path / "cache"))
+    options = LidcOptions(data=str(saved()))
+    fingerprint = load(options).fingerprint()
+    (path,) = (tmp_path / "cache").rglob(name)
+    for kept in (0, 40, path.stat().st_size // 2):
+        path.write_bytes(path.read_bytes()[:kept])
+        assert load(options).fingerprint() == fingerprint

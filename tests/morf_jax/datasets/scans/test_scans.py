@@ -125,3 +125,34 @@ def test_faulty_nifti_files_are_refused(tmp_path, write):
     for name, message in messages.items():
         with pytest.raises(InputError, match=f"{name} {message}"):
             open_nifti(tmp_path / name).cut(CENTRE, OFFSETS)
+
+
+@pytest.mark.parametrize("frames_in_a_file", [1, 25])
+def test_enhanced_ct_gives_the_same_cube(tmp_path, write, expected_cube, frames_in_a_file):
+    def group(tags, **sequences):
+        made = pydicom.Dataset()
+        for sequence, names in sequences.items():
+            made.update({sequence: [pydicom.Dataset({tags[name].tag: tags[name] for name in names})]})
+        return made
+
+    series = write.series(tmp_path / "classic")
+    slices = [pydicom.dcmread(path) for path in sorted(series.files.values())]
+    shared = group(
+        slices[0],
+        PixelValueTransformationSequence=["RescaleSlope", "RescaleIntercept"],
+        PixelMeasuresSequence=["PixelSpacing", "SliceThickness"],
+        PlaneOrientationSequence=["ImageOrientationPatient"],
+    )
+    for start in range(0, len(slices), frames_in_a_file):
+        frames = slices[start : start + frames_in_a_file]
+        write.dicom(
+            tmp_path / "enhanced" / f"{start}.dcm",
+            np.stack([one.pixel_array for one in frames]),
+            SeriesInstanceUID=series.uid,
+            SharedFunctionalGroupsSequence=[shared],
+            PerFrameFunctionalGroupsSequence=[
+                group(one, PlanePositionSequence=["ImagePositionPatient"]) for one in frames
+            ],
+        )
+    cube, _ = open_folder(tmp_path / "enhanced").scan.cut(CENTRE, OFFSETS)
+    np.testing.assert_allclose(cube, expected_cube(CENTRE), atol=0.65)

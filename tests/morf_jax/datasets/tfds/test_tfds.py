@@ -11,11 +11,10 @@ from PIL import Image
 
 from morf_jax.datasets import busi
 from morf_jax.datasets.lidc import dataset as lidc
-from morf_jax.datasets.options import BusiOptions, LidcOptions, TfdsOptions
+from morf_jax.datasets.options import BusiOptions, LidcOptions, NewImageOptions, TfdsOptions
 from morf_jax.datasets.tfds import builders
 from morf_jax.datasets.tfds.dataset import load, read
 from morf_jax.datasets.tfds.records import read_records
-from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (9, 8, 10, 3), np.uint8)
@@ -96,9 +95,9 @@ def test_predict_takes_a_prepared_set_or_files_and_mistakes_are_named(tmp_path, 
     folder = prepare(Grades, tmp_path, file_format="parquet")
     dataset = load(TfdsOptions(data=str(folder)))
     assert "high, low, mid" in dataset.notes[0]
-    assert len(read(folder, model_of(dataset), TableFileOptions(), labelled=False)) == 9
+    assert len(read(folder, model_of(dataset), NewImageOptions(), labelled=False)) == 9
     Image.fromarray(PIXELS[0]).save(tmp_path / "new.png")
-    new = read(tmp_path / "new.png", model_of(dataset), TableFileOptions(), labelled=False)
+    new = read(tmp_path / "new.png", model_of(dataset), NewImageOptions(), labelled=False)
     np.testing.assert_array_equal(new.take(np.arange(1)), PIXELS[:1])
     for options, message in [
         ({"label": "grade"}, "no feature 'grade'"),

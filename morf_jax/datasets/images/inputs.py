@@ -1,0 +1,106 @@
+"""Decodes files, arrays and Pillow's images into a stack, for training or for a stored model."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from morf_jax.datasets.damage import DamagedFile
+from morf_jax.datasets.images.arrays import array_picture, model_scale
+from morf_jax.datasets.images.formats import Input, opened_picture, read_picture
+from morf_jax.datasets.images.pixels import WHITE, Picture, PixelRules
+from morf_jax.datasets.images.source import PictureSource
+from morf_jax.datasets.images.stack import Stack, cached_stack, passing_stack
+from morf_jax.datasets.limits import MAX_FILE_BYTES, check_limit
+from morf_jax.datasets.options import NewImageOptions
+from ordinal_jax.cache import file_digests, writable
+from ordinal_jax.errors import InputError
+from ordinal_jax.files import cache_folder
+
+_COMPARED_FILES = 16
+
+
+def arrays_among(images: Sequence[Input]) -> list[np.ndarray]:
+    return [image for image in images if isinstance(image, np.ndarray)]
+
+
+def training_stack(images: Sequence[Input], recipe: PixelRules) -> Stack:
+    """Only files are cached. A file's ending chooses its decoder, so it is part of the key."""
+    decoders = (partial(_picture, row, image, recipe) for row, image in enumerate(images))
+    paths = [image for image in images if isinstance(image, Path)]
+    if len(paths) < len(images):
+        return passing_stack(decoders, len(images), recipe, writable(cache_folder()))
+    readable = [path for path in paths if os.access(path, os.R_OK) and path.is_file()]
+    for path in readable:
+        check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
+    digests = dict(zip(readable, file_digests(readable), strict=True))
+    return cached_stack(
+        decoders, len(images), recipe, [(path.suffix.lower(), digests.get(path)) for path in paths]
+    )
+
+
+def new_stack(
+    images: Sequence[Input], source: PictureSource, options: NewImageOptions, labelled: bool
+) -> Stack:
+    """Nothing stays in the cache. For `predict`, whatever is wrong with one file costs only its own row."""
+    recipe = (
+        replace(source.recipe, window=options.window)
+        if options.window
+        else model_scale(arrays_among(images), source)
+    )
+    recipe = replace(recipe, version=options.reading_rules)
+
+    def decode(row: int, image: Input) -> Picture:
+        try:
+            picture = _picture(row, image, recipe, source.shape[2])
+        except InputError as error:
+            if labelled or isinstance(error, DamagedFile) or len(images) == 1:
+                raise
+            name = _name(row, image)
+            raise DamagedFile(name, str(error).removeprefix(name).strip(" .")) from error
+        if options.window and picture.pixels.dtype == source.dtype == "uint16":
+            return picture._replace(
+                pixels=np.rint(picture.pixels * (source.range[1] / WHITE)).astype(np.uint16)
+            )
+        return picture
+
+    return passing_stack((partial(decode, *job) for job in enumerate(images)), len(images), recipe)
+
+
+def former_model_notes(
+    images: Sequence[Input], source: PictureSource, options: NewImageOptions
+) -> tuple[str, ...]:
+    """A model of the first release may have learnt from files that were misread. A few files are compared."""
+    if not source.recipe.is_former or options.reading_rules == 1:
+        return ()
+    paths = [image for image in images if isinstance(image, Path)]
+    for path in paths[:: max(1, len(paths) // _COMPARED_FILES)]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                then, now = (
+                    read_picture(path, replace(source.recipe, version=version)) for version in (1, 2)
+                )
+        except InputError:
+            continue
+        if then.aspect != now.aspect or not np.array_equal(then.pixels, now.pixels):
+            return (
+                f"Warning: files such as {path.name} are now read more correctly than when this model was "
+                "trained. If it was trained on such files, give `reading_rules=1`, or train it again.",
+            )
+    return ()
+
+
+def _name(row: int, image: Input) -> str:
+    return str(image) if isinstance(image, Path) else f"Image {row}"
+
+
+def _picture(row: int, image: Input, recipe: PixelRules, channels: int | None = None) -> Picture:
+    if isinstance(image, Path):
+        return read_picture(image, recipe)
+    if isinstance(image, np.ndarray):
+        return array_picture(_name(row, image), image, recipe, channels)
+    return opened_picture(_name(row, image), image, recipe)

@@ -1,0 +1,80 @@
+"""Finds a user's images, with their labels and split, in a manifest, and their patients in their names."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from morf_jax.datasets.images.assembly import Catalogue, Found
+from morf_jax.datasets.listing import column_or, listed_labels, listed_paths, passed_over
+from morf_jax.datasets.options import ImagesOptions
+from ordinal_jax.data.classes import encode_groups, encode_labels, encode_parts
+from ordinal_jax.data.tables.table import Table
+from ordinal_jax.errors import InputError
+
+_MANIFEST = "a manifest of images"
+
+
+def manifest(table: Table, options: ImagesOptions) -> Found:
+    """A manifest to train on."""
+    label = table.require("label", _MANIFEST)
+    classes = options.classes or table.orders.get(label, ())
+    labels, classes = encode_labels(table.frame[label], classes, f"{table.path}, column {label!r},")
+    group = table.require(options.group, "`group`") if options.group else "group"
+    catalogue, paths = _listed(table, labels, classes, group, labelled=True)
+    repeated = np.ones(len(paths), bool)
+    repeated[np.unique([os.path.realpath(path) for path in paths], return_index=True)[1]] = False
+    if repeated.any():
+        raise table.refusal(table.require("path", _MANIFEST), repeated, "is listed twice. Keep one row.")
+    if options.split_column:
+        column = table.require(options.split_column, "`split_column`")
+        catalogue = replace(
+            catalogue, parts=encode_parts(table.frame[column], f"{table.path}, column {column!r},")
+        )
+    elif unused := table.find("split"):
+        note = f"The manifest's column {unused!r} is not used. To split by it, give `split_column={unused}`."
+        catalogue = replace(catalogue, notes=(*catalogue.notes, note))
+    return catalogue, paths
+
+
+def new_manifest(table: Table, classes: tuple[str, ...], labelled: bool, group: str | None) -> Found:
+    return _listed(table, listed_labels(table, classes, labelled), classes, group or "group", labelled)
+
+
+def _listed(
+    table: Table, labels: np.ndarray, classes: tuple[str, ...], group: str, labelled: bool
+) -> tuple[Catalogue, list[Path]]:
+    names, paths = listed_paths(table, _MANIFEST, every_one=labelled)
+    if labelled and (folders := np.array([path.is_dir() for path in paths])).any():
+        raise table.refusal(table.require("path", _MANIFEST), folders, "is no file. List each image.")
+    groups, notes = encode_groups(column_or(table, group, ""), np.array(names))
+    catalogue = Catalogue(
+        name=str(table.path),
+        ids=np.array(names),
+        groups=groups,
+        labels=labels,
+        classes=classes,
+        table=table,
+        notes=table.notes + notes,
+        left_out=passed_over(table),
+    )
+    return catalogue, paths
+
+
+def groups_by_pattern(catalogue: Catalogue, pattern: str, required: bool) -> Catalogue:
+    """The pattern is sought in each file's name or, if it has a slash, in the whole id."""
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"`group_pattern={pattern}` is no regular expression: {error}.") from error
+    patients = []
+    for name in catalogue.ids.tolist():
+        match = compiled.search(name if "/" in pattern else name.rpartition("/")[2])
+        patient = match and match.group(min(compiled.groups, 1))
+        if required and not patient:
+            raise InputError(f"`group_pattern={pattern}` finds no patient in {name}. Correct either.")
+        patients.append(patient or "")
+    groups, notes = encode_groups(patients, catalogue.groups)
+    return replace(catalogue, groups=groups, notes=catalogue.notes + notes)
