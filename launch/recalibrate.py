@@ -29,10 +29,16 @@ def _recalibrate(given: Arguments) -> None:
         raise InputError(f"--output={output} is one of the command's inputs. Choose another folder.")
     runtime.start()
     from ordinal_jax import load
+    from ordinal_jax.data.tables.writing import write_csv
 
     new = load(model).recalibrate(given.pop("data", None) or None, progress=True, **given)
     new.save(output)
     print(f"Wrote the new model to {output}")
+    listing = output / "left_out.csv"
+    listing.unlink(missing_ok=True)
+    if new.left_out is not None:
+        write_csv(listing, new.left_out)
+        print(f"What was left out is listed in {listing}")
 
 
 main = Command(

@@ -26,10 +26,10 @@ def find_weights(name: str) -> Path:
         )
     try:
         return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
-    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
+    except Exception as error:  # a lost connection raises an error of whichever HTTP library the hub uses
         raise InputError(
             f"`pretrained`: cannot fetch model.safetensors of {name} from Hugging Face ({error}). "
-            "Check the name, or give a local safetensors file."
+            "Check the name and the connection and try again, or give a local safetensors file."
         ) from error
 
 

@@ -39,10 +39,12 @@ class Model:
 
     Attributes:
         notes: after `recalibrate`, what was doubtful about it.
+        left_out: after `recalibrate`, the id and the reason of each row or file that was not used.
     """
 
     def __init__(self, stored: StoredModel, notes: tuple[str, ...] = ()) -> None:
         self._stored, self._predictor, self.notes = stored, fitting.make_predictor(stored), notes
+        self.left_out: pd.DataFrame | None = None
 
     @property
     def method(self) -> str:
@@ -104,7 +106,9 @@ class Model:
                 stored, notes = recalibration.on_new_rows(self._stored, dataset, as_path(data), changes)
         for note in notes:
             log.info(note)
-        return Model(stored, tuple(notes))
+        model = Model(stored, tuple(notes))
+        model.left_out = None if data is None else dataset.listings.get("left_out")
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to a folder that is new, empty, or holds a model that `save` wrote."""

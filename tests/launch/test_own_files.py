@@ -11,7 +11,7 @@ import pydicom
 import pytest
 from PIL import Image
 
-from launch import evaluate, predict, prepare, train
+from launch import evaluate, predict, prepare, recalibrate, train
 
 QUICK = ("--epochs=1", "--workdir=run")
 
@@ -104,7 +104,15 @@ def test_images_in_a_users_own_split(tmp_path, capsys):
     tested = read("run/predictions.csv")
     assert len(tested) == 5 and tested.index.str.startswith("test/").all()
 
-    assert "p9_cut.png" in refusal(capsys, "scans/test")
+    (folder / "notes.txt").write_text("no image")
+    assert "1 of 6 rows could not be read" in refusal(capsys, "scans/test")
+    written = pd.read_csv("no.csv").set_index("id")
+    damaged = written.loc["severe/p9_cut.png"]
+    assert "cannot be read" in damaged.warning and damaged.filter(regex="^p_|^prediction").isna().all()
+    assert_same_probabilities(written.drop(damaged.name), tested)
+    assert read("no.left_out.csv").index.tolist() == ["severe/notes.txt"]
+    assert recalibrate.main(["--model=run", "--data=scans", "--output=site"]) == 0
+    assert read("site/left_out.csv").index.tolist() == ["test/severe/p9_cut.png", "test/severe/notes.txt"]
     assert_same_probabilities(predicted(f"scans/{tested.index[0]}"), tested[:1])
     pd.DataFrame({"Path": tested.index.str.replace("/", "\\")}).to_csv("scans/list.csv", index=False)
     assert_same_probabilities(predicted("scans/list.csv"), tested)

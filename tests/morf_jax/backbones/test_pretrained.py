@@ -91,3 +91,15 @@ def test_the_backbone_is_found_from_its_kernels(backbone, tmp_path):
     }
     safetensors.numpy.save_file(kernels, tmp_path / "weights")
     assert find_backbone(tmp_path / "weights") == backbone
+
+
+def test_a_download_that_breaks_off_gets_a_message(monkeypatch):
+    class RemoteProtocolError(Exception):
+        """As in httpx, it is no OSError."""
+
+    def broken_off(*arguments, **options):
+        raise RemoteProtocolError("peer closed connection")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", broken_off)
+    with pytest.raises(InputError, match=r"peer closed connection.*try again"):
+        find_weights("timm/resnet18.a1_in1k")
