@@ -33,6 +33,7 @@ class Catalogue:
     labels: np.ndarray
     classes: tuple[str, ...]
     parts: np.ndarray | None = None
+    patients: np.ndarray | None = None
     table: Table | None = None
     notes: tuple[str, ...] = ()
     left_out: list[tuple[str, str]] = field(default_factory=list)
@@ -96,6 +97,7 @@ def assemble(catalogue: Catalogue, stack: Stack, source: PictureSource, labelled
         source=source,
         digest=digest([stored.digest for stored in pictures]),
         parts=None if catalogue.parts is None else catalogue.parts[kept],
+        patients=None if catalogue.patients is None else catalogue.patients[kept],
         table=catalogue.table and catalogue.table.with_frame(catalogue.table.frame.iloc[kept]),
         remarks=remarks[kept],
         unreadable=damaged if damaged[kept].any() else None,

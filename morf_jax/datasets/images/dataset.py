@@ -89,7 +89,8 @@ def _find(data: Any, options: ImagesOptions) -> Found:
 
 def _warnings(catalogue: Catalogue, options: ImagesOptions) -> tuple[str, ...]:
     notes = []
-    if alone := int((catalogue.groups == catalogue.ids).sum()):
+    unnamed = catalogue.groups == catalogue.ids if catalogue.patients is None else catalogue.patients == ""
+    if alone := int(unnamed.sum()):
         notes.append(
             f"{alone:,} images name no patient, so each counts as one. If a patient has several, the figures "
             "will flatter the model: give a manifest with a column named group, `group_pattern` or, with "

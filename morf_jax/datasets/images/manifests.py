@@ -77,4 +77,4 @@ def groups_by_pattern(catalogue: Catalogue, pattern: str, required: bool) -> Cat
             raise InputError(f"`group_pattern={pattern}` finds no patient in {name}. Correct either.")
         patients.append(patient or "")
     groups, notes = encode_groups(patients, catalogue.groups)
-    return replace(catalogue, groups=groups, notes=catalogue.notes + notes)
+    return replace(catalogue, groups=groups, patients=None, notes=catalogue.notes + notes)

@@ -35,10 +35,18 @@ class Given(NamedTuple):
 
 
 def unpack(data: Any, channels: int | None = None) -> Given:
-    """`channels` is the model's, if there is one. An array's id is its row's number, from 0."""
+    """`channels` is the model's, if there is one. An array's id is its row's number, from 0.
+
+    For training the numbers have leading zeros. Folds are dealt in the order of the ids, and so come out as
+    they do for the same images in files.
+    """
     batch, *columns = data if _has_labels(data) else (data,)
     images = images_in(batch, channels)
-    ids = [image.as_posix() if isinstance(image, Path) else str(row) for row, image in enumerate(images)]
+    digits = 0 if channels else len(str(len(images) - 1))
+    ids = [
+        image.as_posix() if isinstance(image, Path) else str(row).zfill(digits)
+        for row, image in enumerate(images)
+    ]
     return Given(NAME, np.array(ids), images, *columns)
 
 
@@ -112,11 +120,12 @@ def _own_order(labels: Any) -> tuple[str, ...]:
 
 
 def _catalogue(given: Given, labels: np.ndarray, classes: tuple[str, ...]) -> Catalogue:
-    groups, notes = encode_groups(_texts(given, "groups"), given.ids)
+    patients, notes = encode_groups(_texts(given, "groups"), np.full(len(labels), ""))
     return Catalogue(
         name=given.name,
         ids=given.ids,
-        groups=groups,
+        groups=np.where(patients == "", given.ids, patients),
+        patients=patients,
         labels=labels,
         classes=classes,
         parts=given.parts,

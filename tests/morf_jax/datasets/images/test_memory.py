@@ -6,7 +6,9 @@ from PIL import Image
 
 from morf_jax.datasets.images import dataset as images
 from morf_jax.datasets.options import ImagesOptions, NewImageOptions
+from ordinal_jax.data.splits import make_split
 from ordinal_jax.errors import InputError
+from ordinal_jax.options import SplitOptions
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 12, 10, 3), np.uint8)
 COLOUR[1] //= 4  # a stretch of each image would brighten this one
@@ -155,3 +157,18 @@ def test_medmnist_brings_its_split_and_size(tmp_path, model_of):
     np.savez(path, x=COLOUR)
     with pytest.raises(InputError, match=r"'x'\. Name them as MedMNIST does"):
         load(path)
+
+
+def test_arrays_are_split_as_their_files_are(tmp_path):
+    labels = np.arange(30) // 15
+    for row, label in enumerate(labels):
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(GREY[0]).save(tmp_path / str(label) / f"{row:02}.png")
+    files, arrays = load(tmp_path), load((GREY[labels], labels))
+    np.testing.assert_equal(make_split(arrays, SplitOptions()), make_split(files, SplitOptions()))
+
+
+def test_a_patients_number_is_not_taken_for_a_rows():
+    dataset = load((GREY, LABELS, [0, 1, 2, 3, 4, None]))
+    assert dataset.patients.tolist() == [*"01234", ""]
+    assert dataset.notes[0].startswith("1 images name no patient")
