@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -38,6 +38,20 @@ class HostOptions(Options):
         return self.num_hosts or int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
+def gpus_of_task(environment: Mapping[str, str]) -> list[int] | None:
+    """Which of the GPUs that a Slurm task sees are its own. None is JAX's rule: number `SLURM_LOCALID`.
+
+    With `--gpus-per-task` a task sees only its own, counted from 0. With `--gres` or `--gpus-per-node`,
+    all tasks of a node see all of its GPUs.
+    """
+    listed = environment.get("CUDA_VISIBLE_DEVICES") or environment.get("ROCR_VISIBLE_DEVICES")
+    if not listed:
+        return None
+    visible = list(range(len(listed.split(","))))
+    bound = "SLURM_GPUS_PER_TASK" in environment or "gpu" in environment.get("SLURM_TRES_PER_TASK", "")
+    return visible if bound or len(visible) == 1 else None
+
+
 @contextmanager
 def joined(hosts: HostOptions) -> Iterator[None]:
     """Runs the block as one of several hosts, if there are several. Its failure then ends the process."""
@@ -50,6 +64,7 @@ def joined(hosts: HostOptions) -> Iterator[None]:
         hosts.coordinator,
         hosts.num_hosts,
         hosts.host_id,
+        local_device_ids=None if hosts.coordinator else gpus_of_task(os.environ),
         cluster_detection_method="deactivate" if hosts.coordinator else "slurm",
         coordinator_bind_address=hosts.coordinator,
         heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,

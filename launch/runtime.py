@@ -19,8 +19,12 @@ _LARGE_GROWTH_BYTES = 2**27
 _UNREADABLE_PROGRAM = r"Error reading persistent compilation cache entry for '([^']+)'"
 
 
-def start() -> None:
+def start(deterministic: bool = False) -> None:
     """Call it before the heavy imports."""
+    if deterministic:
+        os.environ["XLA_FLAGS"] = (
+            f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()
+        )
     keep_freed_memory()
     gc.set_threshold(100_000)  # importing and tracing make many objects, and next to no garbage
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

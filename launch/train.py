@@ -19,19 +19,23 @@ from ordinal_jax.runs.arguments import Arguments, build, field_names
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(Options):
     workdir: str | None = option(None, "The run's folder; by default runs/<method>-<dataset>-<hash>.")
+    deterministic: bool = option(
+        False, "On a GPU, use only kernels that repeat bit for bit. It may be slower."
+    )
 
 
 def _train(given: Arguments) -> None:
-    workdir = given.pop("workdir", None)
+    run = build(TrainOptions, given)
     hosts = build(cluster.HostOptions, given)
-    of_hosts = field_names(cluster.HostOptions)
-    chosen = settings.resolve({name: value for name, value in given.items() if name not in of_hosts})
-    runtime.start()
+    own = field_names(TrainOptions, cluster.HostOptions)
+    chosen = settings.resolve({name: value for name, value in given.items() if name not in own})
+    runtime.start(run.deterministic)
     from ordinal_jax.runs import pipeline
     from ordinal_jax.runs.starting import start
 
+    workdir = Path(run.workdir).expanduser() if run.workdir else None
     with cluster.joined(hosts):
-        pipeline.run(*start(chosen, None, Path(workdir).expanduser() if workdir else None, Path("runs")))
+        pipeline.run(*start(chosen, None, workdir, Path("runs")))
 
 
 main = Command(

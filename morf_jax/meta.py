@@ -68,14 +68,31 @@ def meta_gradient(
     [False, True]
     """
     losses, aux, params_grad = weighted_gradient(tree_losses, params, has_aux, axis_name)
+    value, tww_grad = look_ahead(
+        losses, params_grad, meta_loss, params, tww, inner_lr, centred, axis_name, sample_weights
+    )
+    return MetaResult(tww_grad, value, losses, aux, params_grad)
+
+
+def look_ahead(
+    losses: jax.Array,
+    params_grad: Callable[[jax.Array], Any],
+    meta_loss: Callable[[Any], jax.Array],
+    params: Any,
+    tww: TWW,
+    inner_lr: ArrayLike,
+    centred: bool,
+    axis_name: str | None,
+    sample_weights: jax.Array | None,
+) -> tuple[jax.Array, TWW]:
+    """The meta loss and its gradient, once `weighted_gradient` has taken the first forward pass."""
 
     def loss_ahead(tww: TWW) -> jax.Array:
         weights = scale_rows(tree_weights(tww, losses, centred, axis_name), sample_weights)
         step = params_grad(weights * inner_lr)
         return meta_loss(jax.tree.map(lambda value, change: value - change, params, step))
 
-    value, tww_grad = device_mean(jax.value_and_grad(loss_ahead)(tww), axis_name)
-    return MetaResult(tww_grad, value, losses, aux, params_grad)
+    return device_mean(jax.value_and_grad(loss_ahead)(tww), axis_name)
 
 
 def scale_rows(values: jax.Array, sample_weights: jax.Array | None) -> jax.Array:

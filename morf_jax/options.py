@@ -1,7 +1,7 @@
 """The image methods' options, presets and tables of names. This module does not import JAX."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import Entry, LoopOptions, option
@@ -33,7 +33,10 @@ _LEAF_RATE = 0.01
 @dataclass(frozen=True, kw_only=True)
 class ImageOptions(LoopOptions):
     backbone: str | None = option(
-        None, "The CNN; by default small, or resnet18 with `pretrained`.", choices=tuple(BACKBONES)
+        "auto",
+        "The CNN. auto is the one that the `pretrained` weights belong to, or else small.",
+        choices=("auto", *BACKBONES),
+        before=None,
     )
     pretrained: str | None = option(
         None, "Start from these weights: a Hugging Face name or a safetensors file.", file=True
@@ -82,7 +85,7 @@ class ImageOptions(LoopOptions):
         super().__post_init__()
         if self.batch_size < 2:
             raise InputError("Batch norm needs `batch_size=2` or more.")
-        if self.backbone is None:
+        if self.backbone is None or (self.backbone == "auto" and not self.pretrained):
             object.__setattr__(self, "backbone", "resnet18" if self.pretrained else "small")
         if self.learning_rate is None:
             object.__setattr__(self, "learning_rate", 1e-3 if self.pretrained else 2e-3)
@@ -159,7 +162,12 @@ class MetaOptions(ForestOptions):
     centred_weights: bool = option(
         False, "Shift the tree weights to a mean of 1, so that they cannot all saturate."
     )
-    meta_every: int = option(1, "Update the tree-weighting net on every so many steps.", minimum=1)
+    meta_every: int | Literal["auto"] = option(
+        "auto",
+        "Update the tree weights on every so many steps; with auto, less often as they settle.",
+        minimum=1,
+        before=1,
+    )
 
     def step_arguments(self) -> dict[str, Any]:
         meta = {"tww_lr": self.tww_learning_rate, "centred": self.centred_weights}
@@ -176,6 +184,7 @@ _PAPER = {
     "average_views": False,
     "flag_unfamiliar": False,
     "keep": "last",
+    "meta_every": 1,
 }
 _PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}
 

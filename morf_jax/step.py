@@ -1,7 +1,7 @@
 """One training step of a backbone under a forest. It only composes the parts."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +9,17 @@ import optax
 
 from morf_jax.forest import Forest, floor_leaves, forest_loss, forest_routing
 from morf_jax.gfs import grouped_feature_selection
-from morf_jax.meta import meta_gradient, scale_rows, weighted_gradient
+from morf_jax.meta import look_ahead, scale_rows, weighted_gradient
 from morf_jax.tww import TWW, init_tww, tree_weights
 from ordinal_jax.batch import Batch
 from ordinal_jax.training.devices import device_mean
 
 # The meta gradient scales with the learning rate, and the usual epsilon of 1e-8 would drown it.
-_TWW_ADAM = optax.scale_by_adam(eps=1e-16)
+_DECAYS, _EPSILON = (0.9, 0.999), 1e-16
+_TWW_ADAM = optax.scale_by_adam(*_DECAYS, _EPSILON)
 _LEAF_ADAM = optax.scale_by_adam()
+_MOVING = 4  # weights count as moving while a meta step changes them by this multiple of its rate
+_MOST_DOUBLINGS = 6
 
 
 class TrainState(NamedTuple):
@@ -69,7 +72,7 @@ def make_train_step(
     gfs: float = 1.0,
     tww_lr: float = 1e-3,
     centred: bool = False,
-    meta_every: int = 1,
+    meta_every: int | Literal["auto"] = 1,
     leaf_lr: float = 0.0,
     axis_name: str | None = None,
 ) -> Callable[[TrainState, Batch, jax.Array], tuple[TrainState, StepInfo]]:
@@ -85,7 +88,8 @@ def make_train_step(
             in the training loss. So `inner_lr=None, gfs=0` is CORF.
         tww_lr: Adam's rate for the TWW-Net.
         centred: as in `tree_weights`.
-        meta_every: update the TWW-Net on every so many steps.
+        meta_every: update the TWW-Net on every so many steps. "auto" does so on every step while the weights
+            move, and ever more rarely, down to one step in 64, as they come to rest.
         leaf_lr: Adam's rate for the leaves' logits. At 0 the step leaves them to `update_leaves`.
         axis_name: the `pmap` axis, if any. Give every device the same state and key.
     """
@@ -108,61 +112,72 @@ def make_train_step(
             losses = _mixed_losses(state.forest, forward(params)[0], batch.labels, gfs, gfs_key)
             return scale_rows(losses, batch.weights).mean()
 
-        def finish(
-            state: TrainState,
-            losses: jax.Array,
-            aux: Any,
-            params_grad: Callable,
-            ahead: jax.Array | None = None,
-        ) -> tuple[TrainState, StepInfo]:
-            features, model_state = aux
-            unweighted = inner_lr is None
-            weights = (
-                jnp.ones_like(losses) if unweighted else tree_weights(state.tww, losses, centred, axis_name)
-            )
-            loss = device_mean(_weighted_losses(state.forest, features, batch).mean(), axis_name)
-            info = StepInfo(
-                loss, loss if ahead is None else ahead, weights, forest_routing(state.forest, features)
-            )
-            gradient = params_grad(scale_rows(weights, batch.weights))
-            updates, opt_state = optimizer.update(gradient, state.opt_state, state.params)
-            params = optax.apply_updates(state.params, updates)
-            if leaf_lr:
-                state = _descend_leaves(state, features, batch, weights, leaf_lr, axis_name)
-            return state._replace(
-                params=params, model_state=model_state, opt_state=opt_state, step=state.step + 1
-            ), info
+        losses, (features, model_state), params_grad = weighted_gradient(
+            tree_losses, state.params, True, axis_name
+        )
+        loss = device_mean(_weighted_losses(state.forest, features, batch).mean(), axis_name)
 
-        def plain_step() -> tuple[TrainState, StepInfo]:
-            return finish(state, *weighted_gradient(tree_losses, state.params, True, axis_name))
-
-        def meta_step() -> tuple[TrainState, StepInfo]:
+        def meta_step() -> tuple[TWW, optax.OptState, jax.Array]:
             rate: Any = inner_lr(state.step) if callable(inner_lr) else inner_lr
-            result = meta_gradient(
-                tree_losses,
+            ahead, gradient = look_ahead(
+                losses,
+                params_grad,
                 meta_loss,
                 state.params,
                 state.tww,
                 rate,
-                has_aux=True,
-                centred=centred,
-                axis_name=axis_name,
-                sample_weights=batch.weights,
+                centred,
+                axis_name,
+                batch.weights,
             )
-            direction, tww_opt_state = _TWW_ADAM.update(result.tww_grad, state.tww_opt_state)
-            tww = optax.tree.add_scale(state.tww, -tww_lr, direction)
-            updated = state._replace(tww=tww, tww_opt_state=tww_opt_state)
-            return finish(updated, result.losses, result.aux, result.params_grad, result.meta_loss)
+            direction, opt_state = _TWW_ADAM.update(gradient, state.tww_opt_state)
+            return optax.tree.add_scale(state.tww, -tww_lr, direction), opt_state, ahead
 
-        if inner_lr is None:
-            return plain_step()
-        return (
-            meta_step()
-            if meta_every == 1
-            else jax.lax.cond(state.step % meta_every == 0, meta_step, plain_step)
-        )
+        def no_meta_step() -> tuple[TWW, optax.OptState, jax.Array]:
+            return state.tww, state.tww_opt_state, loss
+
+        if inner_lr is None or meta_every == 1:
+            tww, tww_opt_state, ahead = no_meta_step() if inner_lr is None else meta_step()
+        else:
+            period = _period(state, losses, tww_lr, axis_name) if meta_every == "auto" else meta_every
+            tww, tww_opt_state, ahead = jax.lax.cond(state.step % period == 0, meta_step, no_meta_step)
+
+        weights = jnp.ones_like(losses) if inner_lr is None else tree_weights(tww, losses, centred, axis_name)
+        info = StepInfo(loss, ahead, weights, forest_routing(state.forest, features))
+        gradient = params_grad(scale_rows(weights, batch.weights))
+        updates, opt_state = optimizer.update(gradient, state.opt_state, state.params)
+        if leaf_lr:
+            state = _descend_leaves(state, features, batch, weights, leaf_lr, axis_name)
+        return state._replace(
+            params=optax.apply_updates(state.params, updates),
+            model_state=model_state,
+            tww=tww,
+            opt_state=opt_state,
+            tww_opt_state=tww_opt_state,
+            step=state.step + 1,
+        ), info
 
     return step
+
+
+def _period(state: TrainState, losses: jax.Array, tww_lr: float, axis_name: str | None) -> jax.Array:
+    """The steps between meta steps, from how far the last one moved the weights of these losses.
+
+    It is a power of two, so that a period that wavers from batch to batch still comes round.
+    """
+    adam: Any = state.tww_opt_state
+    count = jnp.maximum(adam.count, 1)
+    mean, square = (
+        optax.tree.bias_correction(adam.mu, _DECAYS[0], count),
+        optax.tree.bias_correction(adam.nu, _DECAYS[1], count),
+    )
+    before = jax.tree.map(
+        lambda now, m, v: now + tww_lr * m / (jnp.sqrt(v) + _EPSILON), state.tww, mean, square
+    )
+    moved = jnp.abs(tree_weights(state.tww, losses) - tree_weights(before, losses)).mean(0)
+    ratio = _MOVING * tww_lr / device_mean(moved, axis_name).max()
+    doublings = jnp.clip(jnp.floor(2 * jnp.log2(ratio)), 0, _MOST_DOUBLINGS).astype(state.step.dtype)
+    return jnp.where(adam.count == 0, 1, 1 << doublings)
 
 
 def _weighted_losses(forest: Forest, features: jax.Array, batch: Batch) -> jax.Array:

@@ -32,6 +32,8 @@ def option(
 ) -> Any:
     """Declares a field of type bool, int, float or str, one of those or None, or a tuple of one of them.
 
+    A number may also allow words, as in `int | Literal["auto"]`.
+
     A tuple's flag takes a comma-separated list or, with `repeat`, is given once for each element.
     `choices` and the bounds apply to each element. If the value names a `file`, a run records its content.
 
@@ -59,6 +61,8 @@ class Options:
 def _broken_rule(value: Any, rules: Mapping[str, Any]) -> str | None:
     if rules["choices"] and value not in rules["choices"]:
         return "one of " + ", ".join(map(str, rules["choices"]))
+    if isinstance(value, str):
+        return None
     if isinstance(value, float) and not math.isfinite(value):
         return "a finite number"
     if rules["minimum"] is not None and value < rules["minimum"]:

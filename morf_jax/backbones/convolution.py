@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from morf_jax.backbones import winograd
+from morf_jax.backbones.direct import directly
 from morf_jax.backbones.product import product
 from morf_jax.backbones.sparse import SparseMap
 from morf_jax.backbones.window import Window
@@ -30,10 +31,8 @@ def convolve(
         way = by_lax
     elif winograd.is_faster(kernel, rows, columns):
         way = winograd.by_winograd
-    elif maps.shape[-1] < _FEW_CHANNELS:  # their patches are slow to copy
-        way, dtype = by_lax, None
     else:
-        way = by_patches
+        way = directly if maps.shape[-1] < _FEW_CHANNELS else by_patches
     return way(maps, kernel.astype(maps.dtype), rows, columns, np.dtype(dtype or maps.dtype))
 
 

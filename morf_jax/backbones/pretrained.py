@@ -13,6 +13,7 @@ import safetensors.flax
 
 from morf_jax.options import BACKBONES
 from ordinal_jax.errors import InputError
+from ordinal_jax.progress import progress_bar
 
 
 def find_weights(name: str) -> Path:
@@ -24,8 +25,9 @@ def find_weights(name: str) -> Path:
         raise InputError(
             f"`pretrained`: {name} is not a file. Give a safetensors file or a Hugging Face name."
         )
+    bar: Any = progress_bar
     try:
-        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors", tqdm_class=bar))
     except Exception as error:  # a lost connection raises an error of whichever HTTP library the hub uses
         raise InputError(
             f"`pretrained`: cannot fetch model.safetensors of {name} from Hugging Face ({error}). "

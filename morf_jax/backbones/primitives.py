@@ -1,6 +1,6 @@
-"""What our two JAX primitives share.
+"""What our JAX primitives share.
 
-Both are ordinary JAX functions whose automatic transposes would run slowly on a CPU. As primitives they name
+They are ordinary JAX functions whose automatic transposes would run slowly on a CPU. As primitives they name
 their own, and still work under `jvp`, `vmap`, `export` and gradients of any order.
 """
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
@@ -24,6 +25,11 @@ def primitive_of(function: Callable[..., jax.Array]) -> Primitive:
     primitive.def_abstract_eval(result_type)
     mlir.register_lowering(primitive, mlir.lower_fun(jitted, multiple_results=False))
     return primitive
+
+
+def varying_alike(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The same values. Under `shard_map` both then vary over the same devices, as transposes need."""
+    return a * jnp.ones_like(b, shape=()), b * jnp.ones_like(a, shape=())
 
 
 def unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
-from morf_jax.backbones.primitives import primitive_of, unfused
+from morf_jax.backbones.primitives import primitive_of, unfused, varying_alike
 
 
 class _Plan(NamedTuple):
@@ -22,9 +22,7 @@ def product(left: jax.Array, right: jax.Array, dtype: Any) -> jax.Array:
     """`left @ right` in their own type, from factors rounded to `dtype`. Their leading axes are equal."""
     if dtype == left.dtype:
         return left @ right
-    # Under `shard_map`, this makes both vary over the same devices, as the transposes need.
-    left, right = left * jnp.ones_like(right, shape=()), right * jnp.ones_like(left, shape=())
-    return _rounded_product_p.bind(left, right, plan=_Plan("mk", "kn", "mn", dtype))
+    return _rounded_product_p.bind(*varying_alike(left, right), plan=_Plan("mk", "kn", "mn", dtype))
 
 
 def _rounded_product(left: jax.Array, right: jax.Array, plan: _Plan) -> jax.Array:

@@ -138,7 +138,6 @@ _BUSI_PRESETS: dict[str, dict] = {
         "epochs": 25,
         "batch_size": 16,
         "keep": "last",
-        "meta_every": 8,
     },
     "paper": {"learning_rate": 5e-5, "weight_decay": 5e-5, "augment": ("mirror", "noise"), "repeats": 3},
 }
@@ -146,7 +145,12 @@ _BUSI_PRESETS: dict[str, dict] = {
 DATASETS = {
     "lidc": Entry("morf_jax.datasets.lidc.dataset", LidcOptions, _LIDC_PRESETS, read_options=CentreOptions),
     "busi": Entry(
-        "morf_jax.datasets.busi", BusiOptions, _BUSI_PRESETS, read_options=NewImageOptions, in_memory=True
+        "morf_jax.datasets.busi",
+        BusiOptions,
+        _BUSI_PRESETS,
+        former_presets={"default": {"meta_every": 8}},
+        read_options=NewImageOptions,
+        in_memory=True,
     ),
     "images": Entry(
         "morf_jax.datasets.images.dataset",

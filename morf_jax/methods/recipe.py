@@ -97,12 +97,12 @@ class Recipe:
         height, width, _ = source.shape
         if "rotate" in options.augment and height != width:
             raise InputError(f"`augment=rotate` needs square images, not {height}×{width}. Leave rotate out.")
-        assert options.backbone is not None
+        backbone = _backbone(options)
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)
         mean, deviation = _brightness(dataset, split.train, source.range)
         self.spec = NetworkSpec(
-            backbone=options.backbone,
+            backbone=backbone,
             pooling=options.pooling,
             num_outputs=num_outputs,
             range=source.range,
@@ -110,7 +110,7 @@ class Recipe:
             deviation=deviation,
         )
         conv_dtype = None if options.precision == "float32" else options.precision
-        self._network = Network(options.backbone, num_outputs, AXIS, conv_dtype, options.pooling)
+        self._network = Network(backbone, num_outputs, AXIS, conv_dtype, options.pooling)
         self._start, self.key = _first_variables(self._network, source.shape, options)
         self.params = trim_kernels(self._start["params"], self._start["windows"])
         self.batch_stats = self._start["batch_stats"]
@@ -181,6 +181,15 @@ def _brightness(dataset: Dataset, rows: np.ndarray, limits: tuple[int, int]) -> 
     return float(mean), max(float(square - mean**2), 1e-6) ** 0.5
 
 
+def _backbone(options: ImageOptions) -> str:
+    if options.backbone == "auto" and options.pretrained:
+        from morf_jax.backbones import pretrained  # the hub's client is slow to import
+
+        return pretrained.find_backbone(pretrained.find_weights(options.pretrained))
+    assert options.backbone is not None
+    return options.backbone
+
+
 def _first_variables(
     network: Network, shape: tuple[int, ...], options: ImageOptions
 ) -> tuple[dict[str, Any], jax.Array]:
@@ -188,23 +197,21 @@ def _first_variables(
         network_key, method_key = jax.random.split(jax.random.key(seed))
         return network.init(network_key, jnp.zeros((1, *shape))), method_key
 
-    loaded = {}
-    if options.pretrained:
-        from morf_jax.backbones.pretrained import (
-            find_weights,
-            read_weights,
-        )  # the hub's client is slow to import
+    if not options.pretrained:
+        variables, key = jax.jit(initialise)(options.seed)
+        return jax.device_get(variables), key
 
-        like = jax.eval_shape(initialise, 0)[0]
-        loaded = read_weights(find_weights(options.pretrained), like, network.backbone)
-    variables, key = jax.jit(initialise)(options.seed)
-    variables = jax.device_get(variables)
-    for collection, layers in loaded.items():
-        for name, layer in layers.items():
-            variables[collection][name] = jax.tree.map(
-                lambda old, new: new.astype(old.dtype), variables[collection][name], layer
-            )
-    return variables, key
+    from morf_jax.backbones import pretrained
+
+    def dense_layer(seed: int) -> tuple[Any, jax.Array]:
+        variables, key = initialise(seed)
+        return variables["params"]["output"], key
+
+    like = jax.eval_shape(initialise, 0)[0]
+    loaded = pretrained.read_weights(pretrained.find_weights(options.pretrained), like, network.backbone)
+    loaded["params"]["output"], key = jax.jit(dense_layer)(options.seed)
+    variables = loaded | {"windows": like["windows"]}
+    return jax.tree.map(lambda shaped, array: np.asarray(array, shaped.dtype), like, variables), key
 
 
 def _schedule(options: ImageOptions, steps: int) -> optax.Schedule:

@@ -125,7 +125,8 @@ def train_dmtor(
 
 @partial(jax.jit, static_argnums=0)
 def dmtor_scores(network: DmtorNetwork, params: Any, features: jax.Array, tasks: jax.Array) -> Any:
-    return network.apply({"params": params}, features, tasks)[0]
+    with jax.default_matmul_precision("highest"):  # a GPU would round to TF32
+        return network.apply({"params": params}, features, tasks)[0]
 
 
 @partial(jax.jit, static_argnums=0)

@@ -68,6 +68,9 @@ def refuse_unused(given: Iterable[str], used: Collection[str], user: str) -> Non
 
 def _convert(field: dataclasses.Field, value: Any) -> Any:
     kind = element_type(field)
+    words = [word for part in typing.get_args(field.type) for word in typing.get_args(part)]
+    if isinstance(value, str) and value in words:
+        return value
     try:
         if typing.get_origin(field.type) is tuple:
             elements = _entries(value) if field.metadata["repeat"] else _elements(value)
@@ -78,7 +81,9 @@ def _convert(field: dataclasses.Field, value: Any) -> Any:
             return None
         return _scalar(kind, value)
     except (ValueError, OverflowError):
-        raise InputError(f"`{field.name}` takes {_WANTED[kind]}, not {value!r}.") from None
+        raise InputError(
+            f"`{field.name}` takes {' or '.join([_WANTED[kind], *words])}, not {value!r}."
+        ) from None
 
 
 def _elements(value: Any) -> list:

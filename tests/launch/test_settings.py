@@ -63,7 +63,7 @@ def test_help_starts_with_the_common_flags_and_narrows_to_the_method_and_dataset
     everything = listed(capsys, "--help")
     assert everything[:5] == ["method", "data", "dataset", "label", "classes"]
     assert set(everything) == set(flags.fields_of(train.main.groups))
-    own = {"workdir", "num_hosts", "host_id", "coordinator"}
+    own = {"workdir", "deterministic", "num_hosts", "host_id", "coordinator"}
     for method, dataset in (("rmtor", "nhanes"), ("ce", "lidc")):
         found = listed(capsys, "--help", f"--method={method}", "--dataset", dataset)
         assert sorted(found) == sorted(settings.names_used(method, dataset) | own)

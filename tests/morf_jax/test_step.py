@@ -86,6 +86,22 @@ def test_the_step_is_traced_once_and_updates_the_weights_when_due():
     assert updated == [True, False, False, True, False]
 
 
+def test_auto_takes_meta_steps_while_the_weights_move():
+    step, start_state, batch, _ = start(meta_every="auto", tww_lr=1e-4)
+
+    @jax.jit
+    def meta_steps_so_far(bias):
+        def body(state, _):
+            state = step(state, batch, KEY)[0]
+            return state, state.tww_opt_state.count
+
+        tww = start_state.tww._replace(output_bias=start_state.tww.output_bias + bias)
+        return jax.lax.scan(body, start_state._replace(tww=tww), length=65)[1]
+
+    assert meta_steps_so_far(0.0)[:8].tolist() == list(range(1, 9))
+    assert meta_steps_so_far(12.0).tolist() == [1] * 64 + [2]  # saturated from the start
+
+
 def test_leaves_by_backpropagation_lower_the_loss_and_stay_distributions():
     step, state, batch, _ = start(inner_lr=None, gfs=0, leaf_lr=0.01)
     step = jax.jit(step)

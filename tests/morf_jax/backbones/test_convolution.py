@@ -44,7 +44,7 @@ def test_every_way_equals_lax_conv_with_its_gradients(float64, height, width, si
     maps, kernel = random.normal(size=(height, width, 2, 3)), random.normal(size=(size, size, 3, 5))
     rows, columns = Window(height, size, stride), Window(width, size, stride)
     expected = with_gradients(functools.partial(reference, stride=stride), maps, kernel)
-    ways = [convolution.by_lax, convolution.by_patches]
+    ways = [convolution.by_lax, convolution.by_patches, convolution.directly]
     if (size, stride) in [(3, 1), (7, 2)]:
         ways.append(winograd.by_winograd)
     for way in ways:
@@ -100,11 +100,14 @@ TRANSFORMS = {
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_our_primitives_work_under_a_users_transforms(name):
+@pytest.mark.parametrize(
+    ("channels", "errors"), [(3, (0, 1e-5)), (16, (1e-5, 2e-2))], ids=["direct", "rounded"]
+)
+def test_our_primitives_work_under_a_users_transforms(name, channels, errors):
     random, window = np.random.default_rng(0), Window(5, 3, 1)
     maps, kernel = (
-        random.normal(size=(5, 5, 2, 16)).astype("f"),
-        random.normal(size=(3, 3, 16, 4)).astype("f"),
+        random.normal(size=(5, 5, 2, channels)).astype("f"),
+        random.normal(size=(3, 3, channels, 4)).astype("f"),
     )
 
     def results(convolve):
@@ -113,7 +116,7 @@ def test_our_primitives_work_under_a_users_transforms(name):
     found = results(lambda x, k: convolution.convolve(x, k, window, window, "bfloat16"))
     expected = results(functools.partial(reference, stride=1))
     for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert 1e-5 < np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 2e-2
+        assert errors[0] <= np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < errors[1]
 
 
 @pytest.mark.parametrize(("size", "padding"), [(2, 0), (3, 1)])

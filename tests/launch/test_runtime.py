@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from launch.cluster import gpus_of_task
+
+PROGRAM = """
+from launch import runtime
+runtime.start(deterministic=True)
+import jax
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+print(jax.jit(lambda x: x + 1)(2))
+"""
+
+
+def test_a_damaged_program_is_compiled_and_written_again(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+
+    def run():
+        done = subprocess.run(
+            [sys.executable, "-c", PROGRAM],
+            env=environment | {"MORF_JAX_CACHE": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout == "3\n" and "cache" not in done.stderr
+
+    run()
+    (program,) = (tmp_path / "compiled").glob("jit__lambda*")
+    program.write_bytes(program.read_bytes()[:100])
+    run()
+    assert program.stat().st_size > 100
+
+
+@pytest.mark.parametrize(
+    ("environment", "gpus"),
+    [
+        ({"CUDA_VISIBLE_DEVICES": "3", "SLURM_GPUS_PER_TASK": "1"}, [0]),
+        ({"CUDA_VISIBLE_DEVICES": "2,3", "SLURM_TRES_PER_TASK": "cpu=4,gres/gpu=2"}, [0, 1]),
+        ({"ROCR_VISIBLE_DEVICES": "1"}, [0]),
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3", "SLURM_TRES_PER_TASK": "cpu=4"}, None),
+        ({}, None),
+    ],
+    ids=["one per task", "two per task", "bound otherwise", "the node's", "none"],
+)
+def test_a_slurm_task_opens_its_own_gpus(environment, gpus):
+    assert gpus_of_task(environment | {"SLURM_LOCALID": "1"}) == gpus
