@@ -88,6 +88,7 @@ def test_a_pickled_estimator_answers_as_it_did(contents, name):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:classes_ is")
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_pickled_estimator_fits_again_as_it_did(contents, name):
     estimator, X, record = load_estimator(contents, name)

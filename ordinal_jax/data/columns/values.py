@@ -11,7 +11,7 @@ from ordinal_jax.data.columns.concerns import Concern
 from ordinal_jax.data.columns.levels import ABSENT, encode_levels, find_levels
 from ordinal_jax.data.columns.measurements import begin_with_numbers, has_one_unit, has_pairs, has_plain_units
 from ordinal_jax.data.columns.source import Column
-from ordinal_jax.data.tables.numbers import is_missing, is_number
+from ordinal_jax.data.tables.numbers import is_missing, is_number, parse_plain_numbers
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
@@ -31,6 +31,8 @@ class Reading(NamedTuple):
 
 def infer_column(table: Table, name: str, *, categorical: bool, strict: bool) -> Reading:
     """If `strict`, measurements that the first release took for categories are refused."""
+    if not categorical and parse_plain_numbers(table.frame[name]) is not None:
+        return _numbers(table, name)
     counts = table.frame[name].value_counts(sort=False)
     counts = counts[~is_missing(counts.index.to_series())]
     if counts.empty:
@@ -42,7 +44,7 @@ def infer_column(table: Table, name: str, *, categorical: bool, strict: bool) ->
     many = len(cells) > _FEW_LEVELS
     mostly = numeric.mean() >= 0.5 or counts[numeric].sum() >= counts.sum() / 2
     if mostly or (many and (has_plain_units(cells) or (strict and has_one_unit(cells)))):
-        return Reading(Column(name, offset=_offset(read_numbers(table, name))))
+        return _numbers(table, name)
     if strict and many and has_pairs(cells):
         cause = f"is two numbers. Give each a column, or add `drop='{name}'` or `categorical='{name}'`."
         raise table.refusal(name, table.frame[name].str.contains("/").to_numpy(), cause)
@@ -58,6 +60,10 @@ def infer_column(table: Table, name: str, *, categorical: bool, strict: bool) ->
         )
         return Reading(reading.column, (*reading.concerns, Concern("measurements", name, text)))
     return reading
+
+
+def _numbers(table: Table, name: str) -> Reading:
+    return Reading(Column(name, offset=_offset(read_numbers(table, name))))
 
 
 def read_numbers(table: Table, name: str, remedy: str | None = None) -> np.ndarray:

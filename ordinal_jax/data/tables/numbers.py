@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a", ".")
 
@@ -41,6 +42,16 @@ def parse_numbers(cells: pd.Series, mark: str) -> np.ndarray:
     numbers = np.full(len(cells), np.nan)
     numbers[numeric] = pa.array(plain).cast(pa.float64()).to_numpy()
     return numbers
+
+
+def parse_plain_numbers(cells: pd.Series) -> np.ndarray | None:
+    """As `parse_numbers`, but quick, and None unless each cell is empty or a number as programs write it."""
+    text = pa.array(cells)
+    try:
+        numbers = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return np.array(numbers) if pc.all(pc.is_finite(numbers)).as_py() else None
 
 
 def is_number(cells: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ordinal_jax.data.tables.numbers import is_ambiguous, is_missing, parse_numbers
+from ordinal_jax.data.tables.numbers import is_ambiguous, is_missing, parse_numbers, parse_plain_numbers
 from ordinal_jax.errors import InputError
 
 # The columns that hold a DataFrame's index where it has no name: one of whole numbers, and any other.
@@ -74,6 +74,9 @@ class Table:
 
     def numbers(self, column: str, remedy: str = "Correct it, or empty the cell.") -> np.ndarray:
         """The column as float64, NaN where missing. Anything else is refused by line, with `remedy`."""
+        plain = self.decimal == "." and "." not in self.doubtful_marks
+        if plain and (numbers := parse_plain_numbers(self.frame[column])) is not None:
+            return numbers
         codes, distinct = pd.factorize(self.frame[column])
         cells = pd.Series(distinct)
         numbers = parse_numbers(cells, self.decimal)

@@ -175,7 +175,9 @@ def test_a_wrong_path_encoding_or_type_of_column_is_named(read, tmp_path):
         read(pd.DataFrame({"visits": [[1], [2]]}).to_parquet(), "t.parquet")
 
 
-@pytest.mark.parametrize("value", [">1700", "n.d.", "inf", "1e999", "12%", "1,5", "1_000", "None"])
+@pytest.mark.parametrize(
+    "value", [">1700", "n.d.", "inf", "1e999", "12%", "1,5", "1_000", "None", "0x1F", "1e", "-"]
+)
 def test_what_is_no_number_is_named_by_line(read, value):
     with pytest.raises(InputError, match=f"line 3, column 'b': '{value}' is not a number"):
         read(f"a\tb\n0.5\t1\n0.5\t{value}\n").numbers("b")
