@@ -44,6 +44,9 @@ def read_statistical(
         step = max(1, _BLOCK_CELLS // max(rows, 1))  # pyreadstat makes a Python object of each cell
         for start in range(0, len(names), step):
             block = read(usecols=names[start : start + step])[0]
+            # Stata's usual 5.7 has single precision. Widened, it would fall below a bin's edge of 5.7.
+            singles = [name for name in block if facts.readstat_variable_types[name] == "float"]
+            block = block.astype(dict.fromkeys(singles, np.float32))
             columns += [pandas_text(values, options) for _, values in block.items()]
             rows = len(block)
         labels = (

@@ -298,9 +298,9 @@ def test_a_statistics_file_reads_like_the_csv(tmp_path, name):
 
 def test_a_stata_file_from_another_writer_keeps_its_labels_and_dates(tmp_path):
     frame = FRAME.assign(grade=pd.Categorical(["b", "a", "b"]), day=pd.to_datetime(["2020-02-03"] * 3))
-    frame.to_stata(tmp_path / "t.dta", write_index=False, version=118)
+    frame.assign(dose=np.float32(5.7)).to_stata(tmp_path / "t.dta", write_index=False, version=118)
     table = read_table(tmp_path / "t.dta")
-    assert table.frame.iloc[0].tolist() == ["007", "1.5", "Zürich", "1", "2020-02-03"]
+    assert table.frame.iloc[0].tolist() == ["007", "5.7", "Zürich", "1", "2020-02-03"]
     assert table.value_labels == {"grade": {"0": "a", "1": "b"}}
 
 
