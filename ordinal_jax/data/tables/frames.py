@@ -33,7 +33,9 @@ def frame_table(frame: pd.DataFrame, options: TableFileOptions = DEFAULTS) -> Ta
     index, key = _index_columns(frame.index, {name for name, _ in own})
     columns = [*index.items(), *own]
     texts = [_cells(name, values, options) for name, values in columns]
-    grid = Grid([name for name, _ in columns], texts, np.arange(len(frame)), unit="row", index=tuple(index))
+    grid = Grid(
+        [name for name, _ in columns], texts, np.arange(len(frame)), unit="row", index_columns=tuple(index)
+    )
     categories = {name: values.dtype for name, values in columns if values.dtype == "category"}
     orders = {
         name: tuple(cell.strip() for cell in _cells(name, kind.categories, options).to_pylist())

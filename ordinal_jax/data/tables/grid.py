@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     lines: np.ndarray
     notes: tuple[str, ...] = ()
     unit: str = "line"
-    index: tuple[str, ...] = ()
+    index_columns: tuple[str, ...] = ()
     value_labels: Mapping[str, Mapping[str, str]] = {}
 
 

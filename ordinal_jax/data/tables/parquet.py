@@ -37,7 +37,7 @@ def read_parquet(path: Path, options: TableFileOptions, wanted: Callable[[str], 
             raise InputError(
                 f"{path}, column {name!r}: {column.type} is neither numbers nor text. Remove the column."
             ) from error
-    return Grid(names, columns, np.arange(1, facts.num_rows + 1), index=tuple(index))
+    return Grid(names, columns, np.arange(1, facts.num_rows + 1), index_columns=tuple(index))
 
 
 def _ranges(schema: pa.Schema, rows: int) -> dict[str, pa.Array]:

@@ -70,7 +70,7 @@ def as_table(path: Path, grid: Grid, options: TableFileOptions, separator: str |
         doubtful,
         tuple(frame.index[empty].tolist()),
         notes,
-        grid.index,
+        grid.index_columns,
         value_labels=grid.value_labels,
     )
 
