@@ -48,6 +48,19 @@ class FeatureOptions(MethodOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PolrOptions(FeatureOptions):
+    reference: tuple[str, ...] = option(
+        (),
+        "COLUMN:LEVEL is the level that a category's odds ratios are against; by default the commonest.",
+        repeat=True,
+        since=2,
+    )
+    per: tuple[str, ...] = option(
+        (), "COLUMN:STEP gives a number's odds ratio for a rise of STEP, and not of 1.", repeat=True, since=2
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class CrossValidationOptions(FeatureOptions):
     cv_folds: int = option(10, "Folds of the training rows that choose the penalty.", minimum=2)
 
@@ -164,6 +177,13 @@ _SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}
 METHODS: dict[str, Entry] = {
     "rmtor": Entry("mtor_jax.methods.rmtor", RmtorOptions, {"paper": _PAPER_LINEAR | _PLAIN_TASKS}),
     "dmtor": Entry("mtor_jax.methods.dmtor", DmtorOptions, _THRESHOLD_NETWORK_PRESETS),
+    "polr": Entry(
+        "mtor_jax.methods.polr",
+        PolrOptions,
+        {"default": {"calibration": "none"}},
+        firm=("knots",),
+        all_rows_preset={"holdout": False},
+    ),
     "stor": Entry("mtor_jax.baselines.stor", StorOptions, {"paper": _PAPER_LINEAR}),
     "dstor": Entry("mtor_jax.baselines.dstor", DstorOptions, _THRESHOLD_NETWORK_PRESETS),
     "svorec": Entry("mtor_jax.baselines.svorec", SvmOptions, _SVM_PRESETS),

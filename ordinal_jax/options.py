@@ -88,6 +88,8 @@ class Entry:
         presets: maps "default" and "paper" to option values. A dataset's presets may set the options of any
             method that has them, and win over the method's own.
         former_presets: the first release's values, where `presets` has changed since.
+        firm: methods only; the options that no dataset's presets may set.
+        all_rows_preset: methods only; further option values for `fold=all`.
         read_options: datasets only; the options of `predict` and `evaluate`, which describe the new file.
         usual: datasets only; it reads a user's own data, and so is chosen when no dataset is named. Its
             `load(options, data)` also takes data that is in memory.
@@ -100,6 +102,8 @@ class Entry:
     presets: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     former_presets: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    firm: tuple[str, ...] = ()
+    all_rows_preset: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     read_options: type[Options] = Options
     usual: bool = False
     in_memory: bool = False

@@ -114,6 +114,14 @@ def task_coef(objective: Objective, columns: jax.Array) -> jax.Array:
     return columns[:, :1] + columns[:, 1:] if objective.shared_part else columns
 
 
+def shared_coef(coef: Any) -> Any:
+    """The shared part of `task_coef`, `(features,)`.
+
+    A feature's penalty grows with `w_0² + Σ_t (w_t - w_0)²`, which is least at `w_0 = Σ_t w_t / (T + 1)`.
+    """
+    return coef.sum(1) / (coef.shape[1] + 1)
+
+
 def linear_part(objective: Objective, blocks: Blocks, x: Unknowns) -> jax.Array:
     return block_scores(blocks, task_coef(objective, x.columns))
 

@@ -1,1 +1,1 @@
-"""RMTOR and DMTOR as the commands call them: from a dataset to a stored model."""
+"""RMTOR, DMTOR and polr as the commands call them: from a dataset to a stored model."""

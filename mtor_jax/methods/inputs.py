@@ -1,5 +1,6 @@
 """A dataset's rows as numbers: for fitting, and inside a stored model's `apply`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -74,8 +75,14 @@ class Encoding(NamedTuple):
         )
 
 
-def fit_encoding(dataset: Dataset, split: Split, knots: int = 0, setting: str = "individual") -> Encoding:
-    preprocessing, splines = fit_preprocessing(dataset, split.train), None
+def fit_encoding(
+    dataset: Dataset,
+    split: Split,
+    knots: int = 0,
+    setting: str = "individual",
+    references: Mapping[str, int] | None = None,
+) -> Encoding:
+    preprocessing, splines = fit_preprocessing(dataset, split.train, references), None
     if knots:
         sample = np.sort(np.random.default_rng(0).permutation(split.train)[:_SPLINE_ROWS])
         features = design_matrix(preprocessing, dataset, sample)

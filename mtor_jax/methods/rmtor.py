@@ -1,15 +1,19 @@
 """`method=rmtor`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from mtor_jax.linear.link import threshold_outputs
+from mtor_jax.linear.objective import shared_coef
 from mtor_jax.linear.path import LinearFit, fit_linear
 from mtor_jax.linear.scores import convergence_warning, linear_link
+from mtor_jax.methods.curves import curves_table
 from mtor_jax.methods.inputs import Encoding, EncodingSpec, encode, fit_encoding
 from mtor_jax.methods.tables import coefficients_table, path_table, thresholds_table
 from mtor_jax.options import LinearOptions, RmtorOptions
@@ -17,6 +21,7 @@ from mtor_jax.rows import tie_warning
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
+from ordinal_jax.progress import log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +39,18 @@ def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tup
     rows = encoding.rows(split.train)
     found = fit_linear(rows, options)
     coef, thresholds = found.result.coef, found.result.thresholds
+    shared = shared_coef(coef) if options.ties().get("shared_part") and rows.num_tasks > 1 else None
     tables = {
-        "coefficients": coefficients_table(encoding, found),
+        "coefficients": coefficients_table(encoding, rows, found, shared),
         "thresholds": thresholds_table(encoding, thresholds),
+        "solver": _solver_table(encoding, found),
     }
+    effects = partial(_effects, coef, shared, encoding.described["scale"].to_numpy())
+    if options.knots and len(curves := curves_table(encoding, split.train, effects)):
+        tables["effects"] = curves
     if found.path is not None:
         tables["cross_validation"] = path_table(encoding, found, options.lam_rule)
+    log.info(_summary(found))
     doubts = (
         _path_end_warning(found),
         convergence_warning(found),
@@ -55,6 +66,31 @@ def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     features, tasks = encode(spec, arrays, inputs)
     scores = jnp.sum(features * jnp.asarray(arrays["coef"]).T[tasks], axis=1)
     return threshold_outputs(scores, tasks, arrays["thresholds"], arrays["link"])
+
+
+def _effects(
+    coef: np.ndarray, shared: np.ndarray | None, scale: np.ndarray, task: int, chosen: np.ndarray, rises: Any
+) -> dict[str, np.ndarray]:
+    rises = rises / scale[chosen]
+    effect = rises @ coef[chosen, task]
+    if shared is None:
+        return {"effect": effect}
+    return {"effect": effect, "shared": rises @ shared[chosen], "own": effect - rises @ shared[chosen]}
+
+
+def _solver_table(encoding: Encoding, found: LinearFit) -> pd.DataFrame:
+    """A row for each model: one, or one for each separate task."""
+    result, selected = found.result, found.result.coef != 0
+    figures = {
+        "task": encoding.task_names if len(found.lam) > 1 else "all",
+        "lam": found.lam,
+        "lam_max": np.ravel(result.lam_max),
+        "selected": selected.sum(0) if len(found.lam) > 1 else selected.any(1).sum(),
+        "features": len(selected),
+        "residual": float(result.residual),
+        "iterations": int(result.iterations),
+    }
+    return pd.DataFrame(figures)
 
 
 def _summary(found: LinearFit) -> str:

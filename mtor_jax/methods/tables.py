@@ -5,9 +5,12 @@ import pandas as pd
 
 from mtor_jax.linear.path import LinearFit
 from mtor_jax.methods.inputs import Encoding
+from mtor_jax.rows import Rows
 
 
-def coefficients_table(encoding: Encoding, fit: LinearFit) -> pd.DataFrame:
+def coefficients_table(
+    encoding: Encoding, rows: Rows, fit: LinearFit, shared: np.ndarray | None
+) -> pd.DataFrame:
     """A row for each feature and task. `coefficient` is for one unit of the column, as the file has it."""
     features, tasks = encoding.described, encoding.task_names
     table = features.loc[features.index.repeat(len(tasks))].reset_index(drop=True)
@@ -19,6 +22,11 @@ def coefficients_table(encoding: Encoding, fit: LinearFit) -> pd.DataFrame:
         copies = fit.resampled.coef.reshape(len(fit.resampled.coef), -1)
         table["selected"] = np.mean(copies != 0, axis=0)
         table["lower"], table["upper"] = np.percentile(copies, [2.5, 97.5], axis=0) / scale
+    if shared is not None:
+        table["shared"] = np.repeat(shared, len(tasks)) / scale
+        table["own"] = table["coefficient"] - table["shared"]
+    own = (rows.features[rows.tasks == task] for task in range(len(tasks)))
+    table["in_task"] = np.transpose([(values != values[:1]).any(0) for values in own]).ravel()
     return table
 
 

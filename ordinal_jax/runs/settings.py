@@ -129,7 +129,9 @@ def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
     )
     presets = [
         _PRESETS[choice.preset],
-        *(_preset(entry, choice.preset, former) for entry in (method, dataset)),
+        _preset(method, choice.preset, former),
+        method.all_rows_preset if str(given.get("fold")) == "all" else {},
+        {name: v for name, v in _preset(dataset, choice.preset, former).items() if name not in method.firm},
     ]
 
     def build(cls: type[arguments.SomeOptions]) -> arguments.SomeOptions:

@@ -57,18 +57,21 @@ class _Feature(NamedTuple):
     reference: str = ""
 
 
-def fit_preprocessing(dataset: Dataset, rows: np.ndarray) -> Fitted:
+def fit_preprocessing(
+    dataset: Dataset, rows: np.ndarray, references: Mapping[str, int] | None = None
+) -> Fitted:
     """Fits the features on `rows` alone.
 
-    A number's gaps get its median. A category gets an indicator for each level but the commonest, its
-    reference. A column with gaps gets an indicator of them. What is constant on `rows` gives no feature.
+    A number's gaps get its median. A category gets an indicator for each level but its reference, which
+    is the commonest unless `references` has its code. A column with gaps gets an indicator of them. What is
+    constant on `rows` gives no feature.
     """
     inputs = dataset.take(rows)
     features, places, described = [], [], []
     for place, column in enumerate(dataset.source_as(TableSource).columns):
         values = inputs["columns"][:, place].astype(np.float64)
         known = values[~np.isnan(values)]
-        for feature in _column_features(column, values, known):
+        for feature in _column_features(column, values, known, references or {}):
             features.append(feature)
             places.append(place)
             described.append(_description(column, feature))
@@ -85,14 +88,17 @@ def fit_preprocessing(dataset: Dataset, rows: np.ndarray) -> Fitted:
     return Fitted(PreprocessingSpec(tuple(described)), arrays)
 
 
-def _column_features(column: Column, values: np.ndarray, known: np.ndarray) -> Iterator[_Feature]:
+def _column_features(
+    column: Column, values: np.ndarray, known: np.ndarray, references: Mapping[str, int]
+) -> Iterator[_Feature]:
     if not len(known):
         return
     reference = ""
     if column.levels is not None:
         counts = np.bincount(known.astype(int))
-        reference = column.levels[counts.argmax()]
-        for code in np.setdiff1d(np.flatnonzero(counts), counts.argmax()):
+        base = references.get(column.name, int(counts.argmax()))
+        reference = column.levels[base]
+        for code in np.setdiff1d(np.flatnonzero(counts), base):
             yield _indicator(_LEVEL, code, counts[code] / len(values), column.levels[code], reference)
     elif known.min() < known.max():
         median = np.median(known)

@@ -1,0 +1,1 @@
+"""The proportional-odds model by maximum likelihood, with its standard errors and tests."""
