@@ -41,7 +41,7 @@ def curves_table(encoding: Encoding, index: np.ndarray, effects: Effects) -> pd.
 def _numbers(
     encoding: Encoding, index: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each numeric column's name, its features with their starts and ends, and its values with their tasks."""
+    """Each numeric column's name, its features and their two ends, and its values and their tasks."""
     dataset, described = encoding.dataset, encoding.described
     inputs = dataset.take(index[dataset.row_weights(index) > 0])
     for column, values in zip(dataset.source_as(TableSource).columns, inputs["columns"].T, strict=True):

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from mtor_jax.losses import threshold_class, threshold_probabilities
 from mtor_jax.methods.curves import curves_table
@@ -25,6 +26,8 @@ from ordinal_jax.method import Diagnostics, Fitted, Outputs
 
 Spec = EncodingSpec
 
+_THREADS = ThreadpoolController()
+
 
 def fit(
     dataset: Dataset, split: Split, options: PolrOptions, workdir: Path | None
@@ -35,7 +38,8 @@ def fit(
     terms = encoding.described
     per = [np.nan if level else steps.get(name, 1.0) for name, level in terms[["column", "level"]].to_numpy()]
     terms, sandwich = terms.assign(per=per), _needs_sandwich(dataset)
-    fits = _fit_tasks(encoding, index, terms, sandwich)
+    with _THREADS.limit(limits=1, user_api="blas"):  # its idle threads would spin while XLA's work
+        fits = _fit_tasks(encoding, index, terms, sandwich)
 
     found = {"odds_ratios": tables.odds_ratios(fits, terms)}
     if len(fits) > 1:

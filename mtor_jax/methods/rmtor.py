@@ -7,7 +7,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from mtor_jax.linear.link import threshold_outputs
 from mtor_jax.linear.objective import shared_coef
@@ -21,7 +20,6 @@ from mtor_jax.rows import tie_warning
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
-from ordinal_jax.progress import log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +41,12 @@ def fit_encoded(encoding: Encoding, split: Split, options: LinearOptions) -> tup
     tables = {
         "coefficients": coefficients_table(encoding, rows, found, shared),
         "thresholds": thresholds_table(encoding, thresholds),
-        "solver": _solver_table(encoding, found),
     }
     effects = partial(_effects, coef, shared, encoding.described["scale"].to_numpy())
     if options.knots and len(curves := curves_table(encoding, split.train, effects)):
         tables["effects"] = curves
     if found.path is not None:
         tables["cross_validation"] = path_table(encoding, found, options.lam_rule)
-    log.info(_summary(found))
     doubts = (
         _path_end_warning(found),
         convergence_warning(found),
@@ -76,21 +72,6 @@ def _effects(
     if shared is None:
         return {"effect": effect}
     return {"effect": effect, "shared": rises @ shared[chosen], "own": effect - rises @ shared[chosen]}
-
-
-def _solver_table(encoding: Encoding, found: LinearFit) -> pd.DataFrame:
-    """A row for each model: one, or one for each separate task."""
-    result, selected = found.result, found.result.coef != 0
-    figures = {
-        "task": encoding.task_names if len(found.lam) > 1 else "all",
-        "lam": found.lam,
-        "lam_max": np.ravel(result.lam_max),
-        "selected": selected.sum(0) if len(found.lam) > 1 else selected.any(1).sum(),
-        "features": len(selected),
-        "residual": float(result.residual),
-        "iterations": int(result.iterations),
-    }
-    return pd.DataFrame(figures)
 
 
 def _summary(found: LinearFit) -> str:

@@ -49,9 +49,12 @@ def derivatives(
     """Each row is differentiated by its score, so that the features enter through matrix products alone."""
 
     def of_row(score: jax.Array, label: jax.Array, weight: jax.Array) -> tuple[jax.Array, ...]:
-        point = jnp.append(score, cuts)
-        loss, slope = jax.value_and_grad(row_loss)(point, label, top)
-        return weight * loss, weight * slope, weight * jax.hessian(row_loss)(point, label, top)
+        def slope_and_more(point: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            loss, slope = jax.value_and_grad(row_loss)(point, label, top)
+            return slope, (loss, slope)
+
+        bend, (loss, slope) = jax.jacfwd(slope_and_more, has_aux=True)(jnp.append(score, cuts))
+        return weight * loss, weight * slope, weight * bend
 
     losses, slopes, bends = jax.vmap(of_row)(features @ coef, labels, weights)
     mixed = features.T @ bends[:, 0, 1:]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mtor_jax.polr.tasks import LEAST_CARRIERS, LEAST_GROUPS, MAX_INFLATION, Remark, TaskFit
+from ordinal_jax.data.columns.preprocessing import MISSING_LEVEL
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.dataset import Dataset
 
@@ -26,7 +27,7 @@ _OF_FEATURES = {
     "Choose another with `reference`.",
     Remark.CONSTANT: "There is no odds ratio for {}, which does not vary there.",
     Remark.COLLINEAR: "There is no odds ratio for {}, because these are collinear: one follows from others, "
-    "so their effects cannot be told apart. Leave one out with `drop`.",
+    "so their effects cannot be told apart. odds_ratios.csv names the others. Leave one out with `drop`.",
     Remark.SEPARATED: "There is no odds ratio for {}, because of separation: these tell some rows' grades "
     "without error, so the estimate would be infinite. Predictions use a penalised one. Merge rare levels "
     "with `recode`, or `drop` the column.",
@@ -34,8 +35,8 @@ _OF_FEATURES = {
     "ratio is unreliable, and with `group` or weights it gets no confidence interval.",
     Remark.NEARLY_COLLINEAR: "The odds ratios of {} are unstable, because these are nearly collinear (their "
     f"variance is inflated over {MAX_INFLATION} times). Leave one out with `drop`.",
-    Remark.EXTREME: "The odds ratio of {} is not shown, because it or its confidence interval passes a "
-    "millionfold. If one unit is a long way in that column, set a smaller step with `per`.",
+    Remark.EXTREME: "The odds ratio of {} is not shown, because it or its confidence interval passes "
+    "10,000-fold. If one unit is a long way in that column, set a smaller step with `per`.",
 }
 
 
@@ -103,7 +104,9 @@ def _is_thin(fit: TaskFit) -> bool:
 
 
 def _of_features(table: pd.DataFrame, num_tasks: int) -> Iterator[str]:
-    remarked = table.loc[table["remark"] != "", ["task", "column", "level", "remark"]].to_numpy()
+    """The indicators of gaps are nobody's question, so their remarks stay in the table."""
+    chosen = (table["remark"] != "") & (table["level"] != MISSING_LEVEL)
+    remarked = table.loc[chosen, ["task", "column", "level", "remark"]].to_numpy()
     for remark, text in _OF_FEATURES.items():
         tasks: dict[str, list[str]] = {}
         for task, column, level, said in remarked:

@@ -10,7 +10,7 @@ from mtor_jax.polr.inference import Estimates, equality_test, margin, p_values
 from mtor_jax.polr.tasks import Remark, TaskFit
 from ordinal_jax.data.columns.preprocessing import MISSING_LEVEL
 
-_LARGEST = np.log(1e6)
+_LARGEST = np.log(1e4)
 _FIGURES = ["odds_ratio", "ci_lower", "ci_upper", "p_value"]
 _TEST = ["statistic", "df", "p_value"]
 

@@ -36,7 +36,7 @@ class Remark(StrEnum):
     FEW_GROUPS = "the task has too few groups"
     RARE = "rests on too few patients"
     NEARLY_COLLINEAR = "nearly collinear"
-    EXTREME = "beyond a millionfold"
+    EXTREME = "too extreme to show"
 
 
 class TaskFit(NamedTuple):

@@ -71,6 +71,21 @@ def _development(findings: Findings) -> Iterator[str]:
         yield f"Numeric predictors entered as linear splines with up to {knots} knots."
     if isinstance(findings.dataset.source, TableSource) and not settings.get("complete_cases"):
         yield ("Missing predictors got an indicator and, if numeric, the median of the training rows.")
+    elif settings.get("complete_cases"):
+        yield "Rows with a missing predictor were left out."
+    if (fits := findings.tables.get("task_fits")) is not None:
+        yield from _odds_ratios(findings, sandwich=(fits["standard_errors"] == "sandwich").any())
+
+
+def _odds_ratios(findings: Findings, sandwich: bool) -> Iterator[str]:
+    errors = "sandwich standard errors clustered by patient" if sandwich else "the observed information"
+    weighted = ", estimated with the sample weights," if findings.dataset.weights is not None else ""
+    yield f"Odds ratios{weighted} have 95% Wald confidence intervals from {errors}."
+    if "task_differences" in findings.tables:
+        yield "For each predictor, a Wald test compared its effect between the tasks."
+    if "proportional_odds" in findings.tables:
+        yield "Proportional odds were checked for each predictor with Brant's test."
+    yield "P-values were not adjusted for multiple testing."
 
 
 def _split(findings: Findings) -> Iterator[str]:

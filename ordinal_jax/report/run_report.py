@@ -7,10 +7,13 @@ from ordinal_jax.progress import is_warning
 from ordinal_jax.report import (
     cut_sections,
     data_sections,
+    effect_curves,
     methods_section,
+    odds_sections,
     plots,
     sample_sections,
     score_sections,
+    solver_sections,
     subgroup_sections,
     table_sections,
     training_sections,
@@ -20,11 +23,15 @@ from ordinal_jax.report.findings import Findings
 from ordinal_jax.report.page import write_page
 
 _SECTIONS = (
+    odds_sections.odds_ratios,
+    odds_sections.task_differences,
+    odds_sections.proportional_odds,
     score_sections.scores,
     cut_sections.cuts,
     subgroup_sections.subgroups,
     score_sections.grade_intervals,
     training_sections.folds,
+    effect_curves.effect_curves,
     table_sections.coefficients,
     sample_sections.worst_errors,
     data_sections.data,
@@ -32,8 +39,9 @@ _SECTIONS = (
     training_sections.training,
     training_sections.trees,
     table_sections.thresholds,
-    table_sections.tuning,
-    table_sections.penalty,
+    solver_sections.tuning,
+    solver_sections.penalty,
+    solver_sections.task_fits,
     training_sections.details,
 )
 _HEADLINE = {

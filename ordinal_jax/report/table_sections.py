@@ -1,6 +1,4 @@
-"""What the table models found: the choice of λ, the coefficients and the thresholds."""
-
-from collections.abc import Callable
+"""What the table models found: the coefficients and the thresholds."""
 
 import numpy as np
 import pandas as pd
@@ -14,39 +12,13 @@ _NAMED_TASKS = 24
 _NAMED_LINES = 8
 
 
-def penalty(findings: Findings) -> Section | None:
-    if (path := findings.tables.get("cross_validation")) is None:
-        return None
-    chosen = path[path["chosen"]].drop(columns=["chosen", "converged"])
-    names = {"lam": "λ", "loss_se": "standard error", "mae": "MAE"}
-    items: list[str | PageTable | Plot] = [
-        "λ was chosen by cross-validation within the training rows, with every group kept whole. "
-        "The curves pool the held-out folds, and a dot marks the choice."
-    ]
-    if (path["lam"] > 0).any():
-        path = path[path["lam"] > 0]
-        items += [
-            _path_plot(path, "loss", "held-out loss", "The loss chooses λ; the band is one standard error."),
-            _path_plot(path, "mae", "held-out MAE", "The mean absolute error, in classes."),
-            _path_plot(path, "features", "features selected", "A mean over the folds."),
-        ]
-    return Section("The choice of λ", [*items, PageTable(chosen.rename(columns=names), "At the chosen λ.")])
-
-
-def tuning(findings: Findings) -> Section | None:
-    if (tried := findings.tables.get("tuning")) is None:
-        return None
-    chosen = tried[tried["chosen"]].drop(columns="chosen").dropna(axis="columns", how="all")
-    caption = "The setting of least cross-validated MAE within the training rows. tuning.csv has all of them."
-    return Section("Tuning", [PageTable(chosen.rename(columns={"mae": "MAE"}), caption)])
-
-
 def coefficients(findings: Findings) -> Section | None:
     if (table := findings.tables.get("coefficients")) is None:
         return None
     tasks = table["task"].unique()
     # Names can repeat, so features are told apart by position: the table has all tasks for each in turn.
     values = table["standardised"].to_numpy().reshape(-1, len(tasks))
+    in_task = table["in_task"].to_numpy(bool).reshape(values.shape)
     sizes = np.linalg.norm(values, axis=1)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     selection = (
@@ -63,7 +35,17 @@ def coefficients(findings: Findings) -> Section | None:
     if len(order):
         names, shown = table["feature"].to_numpy()[:: len(tasks)], order[:_MAPPED_FEATURES]
         rows = (order[:, None] * len(tasks) + np.arange(len(tasks))).ravel()
-        items += [_coefficient_map(values[shown], names[shown], tasks), _coefficient_table(table.iloc[rows])]
+        caption = f"The {len(shown)} strongest features, on the scaled columns."
+        if not in_task[shown].all():
+            caption += " Grey marks a level, or a stretch of a column, that does not vary in the task."
+        items.append(_coefficient_map(np.where(in_task, values, np.nan)[shown], names[shown], tasks, caption))
+        if "shared" in table:
+            shared = table["shared"] * table["standardised"] / table["coefficient"].replace(0, np.nan)
+            shared = shared.fillna(0).to_numpy().reshape(values.shape)
+            parts = np.c_[shared[:, 0], np.where(in_task, values - shared, np.nan)]
+            caption = "The same, as the part that all tasks share, and what each task adds to it."
+            items.append(_coefficient_map(parts[shown], names[shown], np.r_[["shared"], tasks], caption))
+        items.append(_coefficient_table(table.iloc[rows].query("in_task")))
     return Section("Coefficients", items)
 
 
@@ -86,34 +68,18 @@ def thresholds(findings: Findings) -> Section | None:
     return Section("Thresholds", [plots.finish(figure, caption), PageTable(frame)])
 
 
-def _path_plot(path: pd.DataFrame, column: str, name: str, caption: str) -> Plot:
-    figure, axes = plots.start(3.4)
-    lines = {}
-    for task, curve in path.groupby("task", sort=False):
-        (lines[str(task)],) = axes.plot(curve["lam"], curve[column], "o-", markevery=curve["chosen"].tolist())
-        if column == "loss":
-            band = curve["loss"] - curve["loss_se"], curve["loss"] + curve["loss_se"]
-            axes.fill_between(curve["lam"], *band, color=lines[str(task)].get_color(), alpha=0.15, lw=0)
-    if column == "features" and 1 < len(lines) <= _NAMED_LINES:
-        plots.legend(axes, list(lines.values()), list(lines))
-    axes.set(xscale="log", xlabel="λ", ylabel=name)
-    # The default labels of a logarithmic axis are mathtext, which the style turns off.
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.tick_params(axis="x", which="minor", labelbottom=False)
-    return plots.finish(figure, caption)
-
-
-def _coefficient_map(values: np.ndarray, features: np.ndarray, tasks: np.ndarray) -> Plot:
-    width = 4 + 0.45 * min(len(tasks), 14)
+def _coefficient_map(values: np.ndarray, features: np.ndarray, tasks: np.ndarray, caption: str) -> Plot:
+    width = 4 + 0.25 * min(len(tasks), _NAMED_TASKS)
     figure, axes = plots.start(width, 1.6 + 0.17 * len(features))
-    limit = np.abs(values).max()
+    limit = np.abs(np.nan_to_num(values)).max() or 1
+    axes.set_facecolor(plots.GREY)
     image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
     named = tasks if len(tasks) <= _NAMED_TASKS else tasks[:0]
     axes.set_xticks(range(len(named)), named, rotation=40, ha="right")
     axes.set_yticks(range(len(features)), features)
     axes.set_xlabel("task")
     figure.colorbar(image, label="standardised coefficient", shrink=0.7)
-    return plots.finish(figure, f"The {len(features)} strongest features, on the scaled columns.")
+    return plots.finish(figure, caption)
 
 
 def _coefficient_table(table: pd.DataFrame) -> PageTable:
@@ -121,16 +87,15 @@ def _coefficient_table(table: pd.DataFrame) -> PageTable:
         "The selected features, in the columns' own units: the change in score for one unit, or for a level "
         "against its reference. coefficients.csv has them all."
     )
+    if "shared" in table:
+        caption += " A coefficient is the sum of the part that all tasks share and the task's own."
     if "selected" in table:
         caption += (
             " Over the bootstrap refits, selected is the share that kept the feature, and lower and upper "
             "are the 2.5th and 97.5th percentiles. They show stability, and are no confidence interval."
         )
     return PageTable(
-        table.drop(columns=["column", "level", "centre", "start", "end"], errors="ignore"),
+        table.drop(columns=["column", "level", "centre", "start", "end", "in_task"], errors="ignore"),
         caption,
         folded=True,
     )
-
-
-SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (penalty, tuning, coefficients, thresholds)

@@ -1,4 +1,4 @@
-"""The seven methods as the commands call them."""
+"""The methods as the commands call them."""
 
 import dataclasses
 import json
@@ -8,8 +8,10 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 from mtor_jax.datasets import table
+from mtor_jax.linear.sharded import ShardedTable
 from mtor_jax.options import METHODS
 from ordinal_jax.data.columns.options import TableOptions
 from ordinal_jax.data.splits import Split
@@ -49,6 +51,7 @@ def fit(method, dataset, preset="default", **flags):
     ("method", "flags"),
     [
         ("rmtor", PATH),
+        ("polr", {}),
         ("stor", PATH | {"setting": "individual"}),
         ("dmtor", NET | {"shared_layers": (16,), "task_layers": (8,), "loss": "immediate", "knots": 0}),
         (
@@ -112,3 +115,37 @@ def test_the_kernel_row_limit_is_refused_with_a_remedy(clinic, monkeypatch, meth
     monkeypatch.setattr("mtor_jax.baselines.machines.KERNEL_ROW_LIMIT", 299)
     with pytest.raises(InputError, match=r"at most 299 training rows a model, not 300. Use `kernel=linear"):
         fit(method, clinic)
+
+
+def test_the_shared_part_is_the_solvers_own(clinic, monkeypatch):
+    solve, solved = ShardedTable.solve, []
+    monkeypatch.setattr(ShardedTable, "solve", lambda *given: solved.append(solve(*given)) or solved[0])
+    table = fit("rmtor", clinic, lam=0.02, tol=1e-5)[1].tables["coefficients"]
+    columns, scale = np.asarray(solved[0][0].columns)[0], table["standardised"] / table["coefficient"]
+    smoker = (table["feature"] == "smoker=yes").to_numpy()
+    row = columns[smoker[::5]][0]
+    assert row[0] > 0.1
+    np.testing.assert_allclose((table["shared"] * scale)[smoker], row[0], atol=5e-3)
+    np.testing.assert_allclose((table["own"] * scale)[smoker], row[1:], atol=5e-3)
+
+
+def test_curves_and_slopes_keep_to_the_values_that_a_task_has(clinic):
+    dose = clinic.take(np.arange(500))["columns"][:, 0]
+    tasks = (dose > 55).astype(np.int32)
+    by_dose = dataclasses.replace(
+        clinic,
+        tasks=tasks,
+        task_names=("low", "high"),
+        take=lambda rows: clinic.take(rows) | {"task": tasks[rows]},
+    )
+    model, found = fit("rmtor", by_dose, lam=0.001, knots=3)
+    slopes = found.tables["coefficients"].query("column == 'dose' and task == 'high'")
+    assert slopes["in_task"].tolist() == (slopes["end"] > 55).tolist() == [False, False, True, True]
+    curve = found.tables["effects"].query("column == 'dose' and task == 'high'")
+    own = dose[TRAIN][tasks[TRAIN] == 1]
+    np.testing.assert_allclose(curve["value"].agg(["min", "max"]), [own.min(), own.max()], atol=1e-3)
+    inputs = by_dose.take(np.full(len(curve) + 1, tasks.argmax()))
+    inputs["columns"][:, 0] = [*curve["value"], curve["reference"].iloc[0]]
+    scores = -logit(np.asarray(jax.jit(partial(METHODS["rmtor"].load().apply, *model))(inputs)[0][:, 0]))
+    np.testing.assert_allclose(curve["effect"], scores[:-1] - scores[-1], atol=1e-3)
+    np.testing.assert_allclose(curve["shared"] + curve["own"], curve["effect"], atol=1e-6)

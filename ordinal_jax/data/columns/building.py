@@ -49,9 +49,12 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
         rules=dict(sorted(rules.items())),
         header=tuple(name for name in table.frame if name not in (label, *table.index)),
     )
-    table, ids, labels, classes, left_out = rows.usable_rows(
-        table, source, _classes(options, table.orders.get(label, ())), codebook.left_out
-    )
+    named, reasons = _classes(options, table.orders.get(label, ())), codebook.left_out
+    if options.complete_cases:
+        usable = rows.usable_rows(table, source, named, reasons)[0]
+        features = [column.name for column in _read_features(usable, roles, codebook, strict)[0]]
+        reasons = rows.with_incomplete(table, usable, features, reasons)
+    table, ids, labels, classes, left_out = rows.usable_rows(table, source, named, reasons)
     columns, feature_concerns = _read_features(table, roles, codebook, strict)
     source = replace(source, columns=tuple(columns))
     if options.label_bins or not ordered:

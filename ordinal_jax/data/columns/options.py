@@ -34,6 +34,7 @@ class ColumnOptions(DatasetOptions, TableFileOptions):
         since=2,
         before=1,
     )
+    complete_cases: bool = option(False, "Leave out the rows in which any feature is missing.", since=2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,6 +114,13 @@ def usable_rows(
     return usable, ids[kept], labels[kept], classes, left_out
 
 
+def with_incomplete(table: Table, usable: Table, features: list[str], known: np.ndarray | None) -> np.ndarray:
+    """The `known` reasons, and one for each of the `usable` rows that lacks one of the `features`."""
+    gaps = np.any([is_missing(usable.frame[name]) for name in features], axis=0)
+    incomplete = table.frame.index.isin(usable.frame.index[gaps])
+    return np.where(incomplete, "not a complete case", "" if known is None else known)
+
+
 def _account(table: Table, ids: np.ndarray, reasons: np.ndarray) -> LeftOut:
     listing = pd.DataFrame(
         {

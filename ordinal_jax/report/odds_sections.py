@@ -1,0 +1,109 @@
+"""What the proportional-odds model found: odds ratios, and the tests of whether they vary."""
+
+import numpy as np
+import pandas as pd
+
+from ordinal_jax.data.columns.preprocessing import MISSING_LEVEL
+from ordinal_jax.progress import is_warning
+from ordinal_jax.report.cells import Interval
+from ordinal_jax.report.findings import Findings
+from ordinal_jax.report.forest_plot import MAX_LINES, forest_plots
+from ordinal_jax.report.page import Item, PageTable, Section
+
+_LEVEL = 0.05
+
+
+def odds_ratios(findings: Findings) -> Section | None:
+    if (table := {**findings.fold_tables, **findings.tables}.get("odds_ratios")) is None:
+        return None
+    table = _with_terms(table)
+    text = (
+        "An odds ratio above 1 means higher odds of a higher grade "
+        f"({' < '.join(findings.dataset.classes)}), with the other columns held equal."
+    )
+    if findings.dataset.weights is not None:
+        text += " The estimates are weighted."
+    if "fold" in table:
+        text += (
+            " Each dot is one fold's estimate. The folds share most of their rows, so their spread is no "
+            "confidence interval."
+        )
+    drawn = table[table["level"] != MISSING_LEVEL]
+    if len(drawn.drop_duplicates(["term", "task"])) > MAX_LINES:
+        text += f" The plots show the first {MAX_LINES}; odds_ratios.csv has them all."
+    caption = "The odds ratios with their 95% confidence intervals, and the indicators of missing values."
+    if len(drawn) == len(table):
+        caption = "The odds ratios with their 95% confidence intervals."
+    shown = _varying(table, "fold", "task").assign(
+        **{"term": table["term"], "odds ratio": _intervals(table), "p": table["p_value"]}
+    )
+    if table["remark"].any():
+        shown["remark"] = table["remark"]
+    basis = [note for note in findings.fit_notes if "odds ratio" in note and not is_warning(note)]
+    return Section(
+        "Odds ratios", [text, *basis, *forest_plots(drawn), PageTable(shown, caption, folded=True)]
+    )
+
+
+def task_differences(findings: Findings) -> Section | None:
+    if (table := findings.tables.get("task_differences")) is None:
+        return None
+    text = (
+        "For each column, a Wald test that its odds ratios are the same in all tasks. A small p-value says "
+        f"that they differ. {_count(table)}"
+    )
+    shown = table.rename(columns={"statistic": "χ²", "p_value": "p"})
+    return Section("Differences between tasks", [text, PageTable(shown, "The tests of equal effects.")])
+
+
+def proportional_odds(findings: Findings) -> Section | None:
+    if (tests := findings.tables.get("proportional_odds")) is None:
+        return None
+    items: list[Item] = [
+        "The model takes one odds ratio to hold at every cut between grades. Brant's test compares logistic "
+        "regressions at the single cuts. Where its p-value is small, the one odds ratio is an average, and "
+        f"those at the cuts say more. {_count(tests)}"
+    ]
+    cuts = _with_terms(findings.tables["cut_odds_ratios"]).query("level != @MISSING_LEVEL")
+    if len(cuts):
+        keys = ["task", "column", "term"]
+        wide = cuts.assign(cell=_intervals(cuts)).pivot(index=keys, columns="above", values="cell")
+        names = {name: f"{name} or above" for name in findings.dataset.classes if name in wide}
+        wide = cuts[keys].drop_duplicates().join(wide[list(names)].rename(columns=names), on=keys)
+        wide = wide.merge(tests, on=["task", "column"])
+        shown = _varying(wide, "task").join(wide[["term", *names.values()]]).assign(p=wide["p_value"])
+        caption = "The odds ratio at each cut with its 95% confidence interval, and the test of its column."
+        if len(wide) > 40 and (failed := wide["p_value"] < _LEVEL).any():
+            items.append(PageTable(shown[failed], f"The columns whose test has p < {_LEVEL}."))
+        items.append(PageTable(shown, caption))
+    return Section("Proportional odds", items)
+
+
+def _with_terms(table: pd.DataFrame) -> pd.DataFrame:
+    """Names each comparison in words, and puts those of one column together."""
+    terms = []
+    for column, level, reference, per in table[["column", "level", "reference", "per"]].to_numpy():
+        if np.isnan(per):
+            terms.append(f"{column}: {level}" + (f" against {reference}" if reference else ""))
+        else:
+            terms.append(f"{column} {level}".strip() + f", per {per:g}")
+    order = np.argsort(pd.factorize(table["column"])[0], kind="stable")
+    return table.assign(term=terms).iloc[order]
+
+
+def _varying(table: pd.DataFrame, *names: str) -> pd.DataFrame:
+    return table[[name for name in names if name in table and table[name].nunique() > 1]]
+
+
+def _intervals(table: pd.DataFrame) -> list[Interval | None]:
+    figures = table[["odds_ratio", "ci_lower", "ci_upper"]].to_numpy()
+    return [None if np.isnan(value) else Interval(value, low, high) for value, low, high in figures]
+
+
+def _count(tests: pd.DataFrame) -> str:
+    if not (made := tests["p_value"].count()):
+        return "No test could be made, because too few odds ratios have a confidence interval."
+    return (
+        f"Of {made} test{'s' * int(made > 1)}, p is below {_LEVEL} in {(tests['p_value'] < _LEVEL).sum()}. "
+        "By chance alone it would be in one of twenty, and the p-values are not adjusted for that."
+    )
