@@ -183,6 +183,7 @@ METHODS: dict[str, Entry] = {
         {"default": {"calibration": "none"}},
         firm=("knots",),
         all_rows_preset={"holdout": False},
+        description="a proportional-odds logistic regression by maximum likelihood, separately in each task",
     ),
     "stor": Entry("mtor_jax.baselines.stor", StorOptions, {"paper": _PAPER_LINEAR}),
     "dstor": Entry("mtor_jax.baselines.dstor", DstorOptions, _THRESHOLD_NETWORK_PRESETS),

@@ -17,6 +17,7 @@ from ordinal_jax.data.columns.options import TableOptions
 from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
 from ordinal_jax.records import from_json, to_json
+from ordinal_jax.runs.arguments import build
 
 TRAIN, VALIDATION, TEST = np.arange(300), np.arange(300, 340), np.arange(340, 500)
 NET = {"epochs": 15, "batch_size": 32, "learning_rate": 0.01}
@@ -42,7 +43,7 @@ def clinic(tmp_path_factory):
 
 def fit(method, dataset, preset="default", **flags):
     entry = METHODS[method]
-    options = entry.options(**{**entry.presets.get(preset, {}), **flags})
+    options = build(entry.options, flags, entry.presets.get(preset, {}))
     split = Split(TRAIN, VALIDATION if preset == "default" else TEST[:0], TEST[:0], TEST)
     return entry.load().fit(dataset, split, options, None)
 

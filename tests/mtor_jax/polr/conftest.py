@@ -1,5 +1,7 @@
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +28,10 @@ def analyse():
         dataset = table.load(chosen.dataset_options, frame)
         rows = np.arange(len(dataset))
         fitted, found = polr.fit(dataset, Split(rows, *[rows[:0]] * 3), chosen.method_options, None)
-        return found.tables, " ".join(found.notes), lambda: polr.apply(*fitted, dataset.take(rows))
+        return (
+            found.tables,
+            " ".join(found.notes),
+            lambda: jax.device_get(jax.jit(partial(polr.apply, *fitted))(dataset.take(rows))),
+        )
 
     return fit

@@ -26,7 +26,7 @@ def ordered_model(features, grades):
     features = pd.DataFrame(features).astype(float)
     scale = features.std().to_numpy()
     found = OrderedModel(np.asarray(grades), features.to_numpy() / scale, distr="logit")
-    found = found.fit(method="newton", disp=False)
+    found = found.fit(method="bfgs", gtol=1e-7, maxiter=500, disp=False)
     return found.params[: len(scale)] / scale, found.bse[: len(scale)] / scale, found
 
 
