@@ -6,6 +6,8 @@ The file holds NHANES's cycles from 2009 to 2018, a row for each participant.
 """
 
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,7 +39,9 @@ def main(path: str) -> None:
     adults = people[people["RIDAGEYR"] >= 18]
     early = adults[adults["SDDSRVYR"] <= LAST_EARLY].sample(frac=1, random_state=0).reset_index(drop=True)
     trained, unseen = early[: len(early) // 2], early[len(early) // 2 :]
-    run = oj.fit(trained, dataset="nhanes", fold="cv", task_bins=[35, 50, 80])
+    with tempfile.TemporaryDirectory() as folder:
+        trained.to_csv(Path(folder, "early.csv"), index=False)
+        run = oj.fit(Path(folder, "early.csv"), dataset="nhanes", fold="cv", task_bins=[35, 50, 80])
     model, test = run.model, run.metrics["test"]
     print(f"Pooled folds, {test['n']} rows: coverage {test['coverage']:.3f}, MAE {test['mae']:.3f}")
     test = model.evaluate(unseen).metrics["test"]
