@@ -20,7 +20,7 @@ def doubts(
     """`figures` are one part's in `metrics.json`. `external` says that its rows come from elsewhere."""
     yield from _rarely_predicted(figures, part, spec, settings, external)
     yield from _poorly_covered(figures, spec, external)
-    if external:
+    if external and not spec.balanced:  # those probabilities are not meant to fit
         yield from _miscalibrated(figures)
     if (patients := figures["n_patients"]) < FEW_PATIENTS:
         can_pool = not external and part == "test" and settings["fold"] != "cv"

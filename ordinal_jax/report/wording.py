@@ -63,22 +63,23 @@ def bootstrap(findings: Findings) -> str:
 
 
 def origin(findings: Findings, part: str) -> str:
-    """Whose rows a stage was fitted on. In a plain run they are those of `part`."""
+    """Whose rows a stage was fitted on. In a plain run, those of `part` or else the validation rows."""
     if findings.cross_validated:
         return "the out-of-fold predictions of the other folds, for each fold in turn"
     if fitted_on := findings.predictor.uncertainty.fitted_on:
         return fitted_on
     if findings.external:
         return "held-out rows of the model's training data"
-    if summary := findings.summaries.get(part):
-        return f"the {summary.rows:,} {part} rows of this data"
-    return "held-out rows of this data"
+    part = part if part in findings.summaries else "validation"
+    return f"the {findings.summaries[part].rows:,} {part} rows of this data"
 
 
 def calibration(findings: Findings) -> str:
     if "calibration" not in findings.predictor.arrays["uncertainty"]:
         return "The probabilities were not calibrated."
-    return f"The probabilities were calibrated on {origin(findings, 'validation')}."
+    balanced = findings.predictor.uncertainty.balanced
+    how = ", as if all grades were equally common, so that they overstate the rare ones" if balanced else ""
+    return f"The probabilities were calibrated on {origin(findings, 'validation')}{how}."
 
 
 def decision(findings: Findings) -> str:

@@ -116,7 +116,8 @@ class Sweep:
                 return [
                     "Warning: some runs have no figures for calibration rows, so the settings are ranked on "
                     "validation rows. That favours those which were fitted to these rows, as with "
-                    "`calibration=scaling` and `keep=best`."
+                    "`calibration=scaling` and `keep=best`. For a fair ranking, train with `holdout` and "
+                    "`calibration_rows=train` in a new `workdir`."
                 ]
         return []
 

@@ -1,8 +1,10 @@
 """Both reports in headless Chromium, offline, with classes that look like markup."""
 
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -10,20 +12,21 @@ from launch import sweep
 
 pytestmark = pytest.mark.slow
 CLASSES = ["<b>", "$x$", "50%"]
+SCANNERS = ["<i>", "$z$"]
 
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("images")
-    lines = ["path,label"]
+    lines = ["path,label,scanner"]
     for number in range(150):
         pixels = random.normal(100 + random.normal(10 * (number % 3), 8), 20, (16, 16))
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
-        lines.append(f"{number}.png,{CLASSES[number % 3]}")
+        lines.append(f"{number}.png,{CLASSES[number % 3]},{SCANNERS[number < 50]}")
     (folder / "list.csv").write_text("\n".join(lines))
     data = ["--dataset=images", f"--data={folder / 'list.csv'}", f"--classes={','.join(CLASSES)}"]
     methods = ["--methods=morf,ce", "--grid=depth=2,3", "--epochs=2", "--batch_size=16", "--image_size=16"]
-    assert sweep.main([*data, *methods, "--folds=0", f"--workdir={folder / 'sweep'}"]) == 0
+    assert sweep.main([*data, *methods, "--folds=0", "--by=scanner", f"--workdir={folder / 'sweep'}"]) == 0
     return folder / "sweep"
 
 
@@ -66,8 +69,9 @@ def texts(page, selector):
 
 def test_an_image_runs_report(images, visit):
     page = visit(images / "morf-depth=3-fold0/report.html")
-    assert texts(page, "h2") >= {"Scores", "Uncertainty", "Training", "Trees", "Worst errors"}
+    assert texts(page, "h2") >= {"Scores", "Each cut", "Grade intervals", "Training", "Trees", "Worst errors"}
     assert texts(page, "td") >= set(CLASSES) and texts(page, "svg text") >= {*CLASSES, "≥ $x$"}
+    assert texts(page, "td") & texts(page, "svg text") >= {f"scanner: {name}" for name in SCANNERS}
     worst = page.locator(".card", has=page.locator(".votes")).first
     assert (worst.locator("img").count(), worst.locator("circle").count()) == (2, 4)
 
@@ -85,6 +89,27 @@ def test_a_table_runs_report(tables, visit):
     page = visit(tables / "rmtor-fold0/report.html")
     assert texts(page, "h2") >= {"The choice of λ", "Coefficients", "Thresholds"}
     assert texts(page, "svg text") >= {*CLASSES, "<b> | $x$", "_dose", "$y$"}
+
+
+def test_a_plot_and_a_table_are_saved_by_a_click(tables, visit, tmp_path):
+    page = visit(tables / "rmtor-fold0/report.html")
+    for caption, ending in (("Decision curves", "svg"), ("The flow of rows", "csv")):
+        with page.expect_download() as download:
+            page.locator("figcaption", has_text=caption).get_by_role("link").click()
+        assert download.value.suggested_filename.endswith(f".{ending}")
+        download.value.save_as(tmp_path / f"saved.{ending}")
+    assert pd.read_csv(tmp_path / "saved.csv")["rows"][0] == 300
+    assert "net benefit" in texts(visit(tmp_path / "saved.svg"), "text")
+
+
+def test_nothing_is_cut_off_in_print(images, tables, visit):
+    for report in (images / "morf-depth=3-fold0", images, tables / "rmtor-fold0", tables):
+        page = visit(report / "report.html")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 703, "height": 1000})  # A4, within the margins
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert page.locator("nav:visible, .save:visible").count() == 0 < page.locator("table:visible").count()
+        assert 1 < len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) < 10
 
 
 def test_a_table_sweeps_report(tables, visit):
