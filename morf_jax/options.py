@@ -190,12 +190,21 @@ _PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}
 
 
 def _forest(options: type[ForestOptions], **arguments: Any) -> Entry:
-    return Entry("morf_jax.methods.forest", options, {"paper": _PAPER | _PAPER_FOREST}, arguments)
+    description = "a convolutional network under an ordinal regression forest"
+    description += ", whose trees were weighted by meta-learning" if arguments["meta"] else ""
+    return Entry(
+        "morf_jax.methods.forest",
+        options,
+        {"paper": _PAPER | _PAPER_FOREST},
+        arguments,
+        description=description,
+    )
 
 
 def _head(name: str, **defaults: Any) -> Entry:
     presets = {"default": defaults, "paper": _PAPER | defaults}
-    return Entry("morf_jax.methods.head", ImageOptions, presets, {"head": name})
+    description = f"a convolutional network with {'a softmax' if name == 'ce' else 'an ordinal'} loss"
+    return Entry("morf_jax.methods.head", ImageOptions, presets, {"head": name}, description=description)
 
 
 METHODS = {

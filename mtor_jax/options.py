@@ -175,8 +175,18 @@ _THRESHOLD_NETWORK_PRESETS: dict[str, dict] = {"default": _NETWORK, "paper": _PA
 _SVM_PRESETS = {"default": {"cv_folds": 5}, "paper": {"cv_folds": 10}}
 
 METHODS: dict[str, Entry] = {
-    "rmtor": Entry("mtor_jax.methods.rmtor", RmtorOptions, {"paper": _PAPER_LINEAR | _PLAIN_TASKS}),
-    "dmtor": Entry("mtor_jax.methods.dmtor", DmtorOptions, _THRESHOLD_NETWORK_PRESETS),
+    "rmtor": Entry(
+        "mtor_jax.methods.rmtor",
+        RmtorOptions,
+        {"paper": _PAPER_LINEAR | _PLAIN_TASKS},
+        description="a linear ordinal regression whose penalty selects features for all tasks together",
+    ),
+    "dmtor": Entry(
+        "mtor_jax.methods.dmtor",
+        DmtorOptions,
+        _THRESHOLD_NETWORK_PRESETS,
+        description="an ordinal neural network with shared layers and layers for each task",
+    ),
     "polr": Entry(
         "mtor_jax.methods.polr",
         PolrOptions,
@@ -185,13 +195,34 @@ METHODS: dict[str, Entry] = {
         all_rows_preset={"holdout": False},
         description="a proportional-odds logistic regression by maximum likelihood, separately in each task",
     ),
-    "stor": Entry("mtor_jax.baselines.stor", StorOptions, {"paper": _PAPER_LINEAR}),
-    "dstor": Entry("mtor_jax.baselines.dstor", DstorOptions, _THRESHOLD_NETWORK_PRESETS),
-    "svorec": Entry("mtor_jax.baselines.svorec", SvmOptions, _SVM_PRESETS),
-    "svmbod": Entry("mtor_jax.baselines.svmbod", SvmOptions, _SVM_PRESETS),
+    "stor": Entry(
+        "mtor_jax.baselines.stor",
+        StorOptions,
+        {"paper": _PAPER_LINEAR},
+        description="a linear ordinal regression with a lasso penalty",
+    ),
+    "dstor": Entry(
+        "mtor_jax.baselines.dstor",
+        DstorOptions,
+        _THRESHOLD_NETWORK_PRESETS,
+        description="a neural network with ordered thresholds",
+    ),
+    "svorec": Entry(
+        "mtor_jax.baselines.svorec",
+        SvmOptions,
+        _SVM_PRESETS,
+        description="a support vector machine with ordered thresholds",
+    ),
+    "svmbod": Entry(
+        "mtor_jax.baselines.svmbod",
+        SvmOptions,
+        _SVM_PRESETS,
+        description="a support vector machine for each cut",
+    ),
     "nnrank": Entry(
         "mtor_jax.baselines.nnrank",
         SingleNetworkOptions,
         {"default": _NETWORK | {"hidden_layers": (64,)}, "paper": _PAPER_NETWORK | {"hidden_layers": (64,)}},
+        description="a neural network with an output for each cut",
     ),
 }
