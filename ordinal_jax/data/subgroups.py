@@ -35,7 +35,8 @@ def with_subgroups(dataset: Dataset, by: Sequence[str]) -> Dataset:
         raise InputError("`by` names columns of a table or a manifest, and this data has none. Give one.")
     codes = set()
     if isinstance(source := dataset.source, TableSource):
-        codes = {column.name for column in (*source.columns, *source.task) if column.levels}
+        codes = {column.name for column in source.columns if column.levels}
+        codes |= {column.name for column in source.task if column.levels}
     subgroups = {}
     for entry, wanted in zip(by, column_names(by), strict=True):
         name = table.require(wanted, "`by`")
