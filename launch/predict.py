@@ -18,6 +18,9 @@ class PredictOptions(Options):
     model: str | None = option(None, "The workdir of a finished run.")
     input: str | None = option(None, "A file or folder of the kind that the model was trained on.")
     output: str | None = option(None, "The table to write: .csv, .tsv, .xlsx or .parquet.")
+    explain: str | None = option(
+        None, "A folder that gets each image under a heat map of what the model reacts to."
+    )
 
 
 def _predict(given: Arguments) -> None:
@@ -27,7 +30,10 @@ def _predict(given: Arguments) -> None:
     from ordinal_jax.runs.outputs import check_table_output, write_predictions
 
     check_table_output(output, source)
-    write_predictions(output, load(model).predict(source, progress=True, **given))
+    loaded = load(model)
+    if folder := given.pop("explain", None):  # first, so that a folder that is refused costs no time
+        loaded.explain(source, folder, progress=True, **given)
+    write_predictions(output, loaded.predict(source, progress=True, **given))
 
 
 main = Command(__doc__, {"Files": [PredictOptions], "Reading the input": catalogue.READ_OPTIONS}, _predict)

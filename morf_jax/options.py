@@ -50,10 +50,14 @@ class ImageOptions(LoopOptions):
         None, "Adam's highest rate; by default 0.002, or 0.001 with `pretrained`.", above=0
     )
     weight_decay: float = option(1e-4, "L2 decay, added to the gradient.", minimum=0)
+    decoupled_decay: bool = option(
+        False, "Let `weight_decay` shrink the kernels directly instead, as AdamW does.", since=2
+    )
     schedule: str = option(
         "cosine",
-        "The rate's course; step divides it by 10 after 80% of the epochs.",
-        choices=("cosine", "step", "constant"),
+        "The rate's course. cosine rises for 5% of the time before it falls, and one_cycle for 25%; step "
+        "divides it by 10 after 80% of the epochs.",
+        choices=("cosine", "one_cycle", "step", "constant"),
     )
     augment: tuple[str, ...] = option(
         ("mirror", "shift"),
@@ -76,6 +80,14 @@ class ImageOptions(LoopOptions):
         "The type of the convolutions' factors in training; bfloat16 is faster on GPUs and recent CPUs.",
         choices=("float32", "bfloat16"),
     )
+    minutes: float | None = option(
+        None, "With `preset=auto`, the time for the whole command; by default 30.", above=0, since=2
+    )
+    paced: bool = option(
+        False,
+        "Give each epoch as many steps as fit into `minutes`. `preset=auto` does, unless `epochs` is given.",
+        since=2,
+    )
 
     @property
     def balances_classes(self) -> bool:
@@ -83,6 +95,8 @@ class ImageOptions(LoopOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.paced and self.minutes is None:
+            raise InputError("`paced` needs `preset=auto` and its `minutes`.")
         if self.batch_size < 2:
             raise InputError("Batch norm needs `batch_size=2` or more.")
         if self.backbone is None or (self.backbone == "auto" and not self.pretrained):
@@ -186,6 +200,16 @@ _PAPER = {
     "keep": "last",
     "meta_every": 1,
 }
+_AUTO = {
+    "minutes": 30.0,
+    "schedule": "one_cycle",
+    "weight_decay": 0.05,
+    "decoupled_decay": True,
+    "keep": "last",
+    "centred_weights": True,
+    "meta_every": 16,
+}
+_PLANNER = "morf_jax.methods.auto"
 _PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}
 
 
@@ -195,16 +219,24 @@ def _forest(options: type[ForestOptions], **arguments: Any) -> Entry:
     return Entry(
         "morf_jax.methods.forest",
         options,
-        {"paper": _PAPER | _PAPER_FOREST},
+        {"paper": _PAPER | _PAPER_FOREST, "auto": _AUTO},
         arguments,
         description=description,
+        planner=_PLANNER,
     )
 
 
 def _head(name: str, **defaults: Any) -> Entry:
-    presets = {"default": defaults, "paper": _PAPER | defaults}
+    presets = {"default": defaults, "paper": _PAPER | defaults, "auto": _AUTO | defaults}
     description = f"a convolutional network with {'a softmax' if name == 'ce' else 'an ordinal'} loss"
-    return Entry("morf_jax.methods.head", ImageOptions, presets, {"head": name}, description=description)
+    return Entry(
+        "morf_jax.methods.head",
+        ImageOptions,
+        presets,
+        {"head": name},
+        description=description,
+        planner=_PLANNER,
+    )
 
 
 METHODS = {

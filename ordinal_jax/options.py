@@ -85,11 +85,13 @@ class Entry:
     `read(data, schema, options, labelled) -> Dataset`, which reads new input as a model's was read.
 
     Attributes:
-        presets: maps "default" and "paper" to option values. A dataset's presets may set the options of any
-            method that has them, and win over the method's own.
+        presets: maps "default", "paper" and "auto" to option values. A dataset's presets may set the
+            options of any method that has them, and win over the method's own.
         former_presets: the first release's values, where `presets` has changed since.
         firm: methods only; the options that no dataset's presets may set.
         all_rows_preset: methods only; further option values for `fold=all`.
+        planner: methods only; the module that chooses the rest of `preset=auto`. It has `survey(request)`,
+            which describes the data in JSON's types, and `choose(request, survey, measured) -> Choices`.
         read_options: datasets only; the options of `predict` and `evaluate`, which describe the new file.
         usual: datasets only; it reads a user's own data, and so is chosen when no dataset is named. Its
             `load(options, data)` also takes data that is in memory.
@@ -108,6 +110,7 @@ class Entry:
     usual: bool = False
     in_memory: bool = False
     description: str = ""
+    planner: str | None = None
 
     def load(self) -> ModuleType:
         return importlib.import_module(self.module)

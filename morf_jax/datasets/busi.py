@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from morf_jax.datasets.images import dataset as images
+from morf_jax.datasets.images.assembly import Found
 from morf_jax.datasets.images.folders import Search, class_folders
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.options import BusiOptions, NewImageOptions
+from morf_jax.datasets.survey import Survey
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
@@ -22,16 +24,24 @@ _FOLDER = "Dataset_BUSI_with_GT"
 
 
 def load(options: BusiOptions) -> Dataset:
+    folder, (catalogue, paths) = _find(options)
+    note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
+    dataset = images.load_images(replace(catalogue, notes=(note,)), paths, options)
+    return _with_mask_count(dataset, folder)
+
+
+def survey(options: BusiOptions, data: None = None) -> Survey:
+    return images.survey_found(*_find(options)[1], options)
+
+
+def _find(options: BusiOptions) -> tuple[Path, Found]:
     if options.data is None:
         raise InputError(f"`dataset=busi` needs `data`: the folder {_FOLDER} of the published archive.")
     folder = root(Path(options.data).expanduser())
     if not any((folder / name).is_dir() for name in CLASSES):
         raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give `data` the unpacked {_FOLDER}.")
     former = options.reading_rules == 1
-    catalogue, paths = class_folders(folder, CLASSES, Search(former, former, _is_mask))
-    note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
-    dataset = images.load_images(replace(catalogue, notes=(note,)), paths, options)
-    return _with_mask_count(dataset, folder)
+    return folder, class_folders(folder, CLASSES, Search(former, former, _is_mask))
 
 
 def read(path: Any, schema: Schema[PictureSource], options: NewImageOptions, labelled: bool) -> Dataset:

@@ -129,6 +129,7 @@ def _check_window(flag: str, window: tuple[float, ...]) -> None:
 
 _LIDC_PRESETS: dict[str, dict] = {
     "default": {"augment": ("mirror", "flip", "rotate", "shift"), "pooling": "centre", "weight_decay": 2e-3},
+    "auto": {"augment": ("mirror", "flip", "rotate", "shift"), "pooling": "centre"},
     "paper": {"planes": CUBE, "learning_rate": 1e-3, "weight_decay": 1e-4},
 }
 _BUSI_PRESETS: dict[str, dict] = {

@@ -1,10 +1,12 @@
 """MORF, CORF and the ablations between them."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from morf_jax.forest import (
     Forest,
@@ -85,6 +87,8 @@ def fit(
         return state, StepRecord(metrics, (info.routing, batch.labels, batch.weights))
 
     def end_epoch(state: TrainState, rows: tuple[jax.Array, jax.Array, jax.Array]) -> TrainState:
+        if options.paced:  # its epochs differ in length, and each length would be compiled
+            rows = _padded(*rows)
         return state._replace(forest=_update_leaves(state.forest, *rows, anchor=anchor))
 
     def arrays(state: TrainState) -> dict[str, Any]:
@@ -94,6 +98,13 @@ def fit(
     state = first_state(recipe.key, recipe.params, recipe.batch_stats)
     fitted, diagnostics = recipe.run(learner, state, apply, workdir, recipe.spec)
     return fitted, replace(diagnostics, notes=(*doubts, *diagnostics.notes))
+
+
+def _padded(routing: Any, labels: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """To a power of four, with rows of weight zero."""
+    places = np.arange(4 ** math.ceil(math.log(len(labels), 4)))
+    rows = places % len(labels)
+    return routing[rows], labels[rows], np.where(places == rows, weights[rows], 0)
 
 
 def _depth_doubts(depth: int, num_classes: int) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from morf_jax.augment import augment, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+from morf_jax.methods import timing
+from morf_jax.methods.optimizer import make_optimizer
 from morf_jax.methods.texture import texture
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
@@ -20,14 +21,17 @@ from ordinal_jax.data.sources import ImageSource
 from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
+from ordinal_jax.progress import log
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.devices import AXIS
-from ordinal_jax.training.inference import apply_to_rows, make_validate
+from ordinal_jax.training.inference import apply_to_rows, make_validate, rows_per_batch
 from ordinal_jax.training.loop import Learner, train
+from ordinal_jax.training.pacing import current_clock
 from ordinal_jax.uncertainty import familiarity
 
 _SAMPLED_IMAGES = 256
 _FAMILIAR_IMAGES = 512
+_HINT = "This network starts from scratch. `preset=auto` fine-tunes ImageNet weights for a given time."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,10 +118,7 @@ class Recipe:
         self._start, self.key = _first_variables(self._network, source.shape, options)
         self.params = trim_kernels(self._start["params"], self._start["windows"])
         self.batch_stats = self._start["batch_stats"]
-        self.schedule = _schedule(options, self._batches.steps)
-        self.optimizer = optax.chain(
-            optax.add_decayed_weights(options.weight_decay), optax.adam(self.schedule)
-        )
+        self.optimizer, self.schedule = make_optimizer(options, self._batches.steps)
 
     def prepare(self, batch: Batch, key: jax.Array) -> Batch:
         """Scales and augments a device's share of a batch."""
@@ -141,19 +142,38 @@ class Recipe:
         spec: NetworkSpec,
     ) -> tuple[Fitted, Diagnostics]:
         """Trains, and returns the model with whole kernels. `spec` is the method's, with one view."""
-        validate = make_validate(lambda *args: apply(spec, *args), self._dataset, self._split.validation)
-        trained = train(learner._replace(validate=validate), state, self._batches, self._options, workdir)
-        params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
-        diagnostics = Diagnostics({"history": trained.history}, (trained.note,))
-        views = self._options.augment if self._options.average_views else ()
-        spec, arrays = replace(spec, views=views), trained.arrays | {"params": params}
-        if self._options.flag_unfamiliar:
-            features = jax.jit(lambda *args: _outputs_and_features(spec, *args)[1])
-            rows = _even_sample(self._split.train, _FAMILIAR_IMAGES)
-            arrays["familiar"] = familiarity.fit_features(
-                apply_to_rows(features, arrays, self._dataset, rows)
+        dataset, options = self._dataset, self._options
+        viewed = replace(spec, views=options.augment if options.average_views else ())
+        sample = _even_sample(self._split.train, _FAMILIAR_IMAGES)
+        forward = jax.jit(lambda *args: _outputs_and_features(viewed, *args)[1])
+
+        def features(arrays: dict[str, Any], rows: np.ndarray) -> np.ndarray:
+            return apply_to_rows(
+                forward, {name: arrays[name] for name in ("params", "batch_stats")}, dataset, rows
             )
-        return Fitted(spec, arrays), diagnostics
+
+        pacer = None
+        if options.paced:
+            cost = timing.time_prediction(
+                lambda rows: features(self._start, rows), sample, rows_per_batch(dataset)
+            )
+            pacer = timing.make_pacer(
+                options, self._batches, self._split, cost, len(sample) * options.flag_unfamiliar
+            )
+        elif (
+            not options.pretrained
+            and options.minutes is None
+            and current_clock().fits_left == current_clock().fits
+        ):
+            log.info(_HINT)
+        validate = make_validate(lambda *args: apply(spec, *args), dataset, self._split.validation)
+        trained = train(learner._replace(validate=validate), state, self._batches, options, workdir, pacer)
+        params = restore_kernels(trained.arrays["params"], self._start["params"], self._start["windows"])
+        arrays = trained.arrays | {"params": params}
+        if options.flag_unfamiliar:
+            arrays["familiar"] = familiarity.fit_features(features(arrays, sample))
+        paced = timing.notes(int(trained.history["steps"].sum()), self._batches, options) if pacer else ()
+        return Fitted(viewed, arrays), Diagnostics({"history": trained.history}, (trained.note, *paced))
 
 
 def _even_sample(rows: np.ndarray, most: int) -> np.ndarray:
@@ -212,12 +232,3 @@ def _first_variables(
     loaded["params"]["output"], key = jax.jit(dense_layer)(options.seed)
     variables = loaded | {"windows": like["windows"]}
     return jax.tree.map(lambda shaped, array: np.asarray(array, shaped.dtype), like, variables), key
-
-
-def _schedule(options: ImageOptions, steps: int) -> optax.Schedule:
-    rate, total = options.learning_rate, options.epochs * steps
-    assert rate is not None
-    if options.schedule == "cosine":
-        return optax.warmup_cosine_decay_schedule(rate / 10, rate, total // 20, total)
-    drops = {round(0.8 * options.epochs) * steps: 0.1} if options.schedule == "step" else {}
-    return optax.piecewise_constant_schedule(rate, drops)

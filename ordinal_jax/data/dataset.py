@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ordinal_jax.cache import digest
-from ordinal_jax.data.sources import SomeSource, Source
+from ordinal_jax.data.sources import Original, SomeSource, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +40,7 @@ class Dataset:
         remarks: for each row, what makes its prediction doubtful, or "".
         unreadable: for `predict`, the rows whose input could not be read. `take` gives blanks for them,
             their remarks give the cause, and they get no grade.
+        original: for `explain`, maps a row to its image as it was before resizing, if the reader keeps that.
         notes: sentences that the command prints and the report repeats.
         listings: tables that the run writes as `<name>.csv` and the report shows, such as `left_out`.
         table: these rows, in this order, of the table or manifest that was read, with every column that
@@ -63,6 +64,7 @@ class Dataset:
     patients: np.ndarray | None = None
     remarks: np.ndarray | None = None
     unreadable: np.ndarray | None = None
+    original: Callable[[int], Original] | None = None
     notes: tuple[str, ...] = ()
     listings: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
     table: "Table | None" = None

@@ -1,7 +1,7 @@
 """What a dataset's inputs are, and how they were read. A model stores this, to read new input alike."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,18 @@ class ImageSource(Source):
     kind: str
     shape: tuple[int, int, int]
     range: tuple[int, int]
+
+
+class Original(NamedTuple):
+    """An image at its own size.
+
+    Attributes:
+        pixels: bytes, `(height, width)` or `(height, width, 3)`.
+        span: the height and the width, in those pixels, that the model's input covers about their centre.
+    """
+
+    pixels: np.ndarray
+    span: tuple[float, float]
 
 
 SomeSource = TypeVar("SomeSource", bound=Source, covariant=True)

@@ -59,8 +59,14 @@ def _development(findings: Findings) -> Iterator[str]:
     if history is not None and "epoch" in history and "batch_size" in settings:
         best = settings.get("keep") == "best" and "validation_rps" in history
         kept = "the epoch with the best ranked probability score on validation rows" if best else "the last"
+        length = f"{history['epoch'].max()} epochs"
+        if settings.get("paced"):  # such an epoch is no pass over the rows
+            steps = (
+                history.groupby("fold")["steps"].sum().max() if "fold" in history else history["steps"].sum()
+            )
+            length, kept = f"{steps:,} steps", kept if best else "the last weights"
         yield (
-            f"Training ran for {'up to ' * findings.cross_validated}{history['epoch'].max()} epochs in "
+            f"Training ran for {'up to ' * findings.cross_validated}{length} in "
             f"batches of {settings['batch_size']} (seed {settings['seed']}), and we kept {kept}."
         )
     if {"cross_validation", "tuning"} & {*findings.tables, *findings.fold_tables}:

@@ -18,7 +18,7 @@ from ordinal_jax.progress import log
 from ordinal_jax.runs import fitting, results, run_folder, storage
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.storage import StoredModel
-from ordinal_jax.training import hosts
+from ordinal_jax.training import hosts, pacing
 from ordinal_jax.training.checkpoints import CHECKPOINT
 from ordinal_jax.training.scores import summary_metrics
 from ordinal_jax.uncertainty.fitting import answered, fit_uncertainty
@@ -35,7 +35,11 @@ class CrossValidation(NamedTuple):
 def cross_validate(
     settings: Settings, dataset: Dataset, splits: Sequence[Split], workdir: Path | None
 ) -> CrossValidation:
-    members = [_member(settings, dataset, split, fold, workdir) for fold, split in enumerate(splits)]
+    members, fits = [], len(splits)
+    here = sum(not _is_trained(workdir, fold) for fold in range(fits))
+    for fold, split in enumerate(splits):
+        with pacing.timed(settings.began, fits=fits, fits_here=here, fits_left=fits - fold):
+            members.append(_member(settings, dataset, split, fold, workdir))
     models = [model for model, _ in members]
     tested = [fold for fold, split in enumerate(splits) if len(split.test)]
     rows = np.concatenate([splits[fold].test for fold in tested])
@@ -75,12 +79,17 @@ def assist(settings: Settings, dataset: Dataset, splits: Sequence[Split]) -> Non
             fitting.fit_method(settings, dataset, split, None)
 
 
+def _is_trained(workdir: Path | None, fold: int) -> bool:
+    return bool(
+        workdir and (workdir / run_folder.FOLDS / str(fold) / run_folder.MODEL / storage.SPEC).exists()
+    )
+
+
 def _member(
     settings: Settings, dataset: Dataset, split: Split, fold: int, workdir: Path | None
 ) -> tuple[StoredModel, Diagnostics]:
     folder = workdir / run_folder.FOLDS / str(fold) if workdir else None
-    done = folder is not None and (folder / run_folder.MODEL / storage.SPEC).exists()
-    if hosts.from_first_host(done) and folder:
+    if hosts.from_first_host(_is_trained(workdir, fold)) and folder:
         log.info(f"Fold {fold} is already trained.")
         return storage.load_model(folder / run_folder.MODEL), results.read_diagnostics(folder)
     log.info(f"Fold {fold}: {len(split.train):,} rows train, and {len(split.test):,} test.")

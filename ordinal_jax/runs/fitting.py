@@ -19,6 +19,7 @@ from ordinal_jax.options import FOLDS
 from ordinal_jax.runs import catalogue
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.storage import ModelSpec, StoredModel
+from ordinal_jax.training import pacing
 from ordinal_jax.training.inference import apply_to_rows
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.fitting import CALIBRATION, VALIDATION, HeldOut, choose_rule, fit_uncertainty
@@ -65,7 +66,8 @@ def with_uncertainty(model: StoredModel, uncertainty: Fitted, rows: HeldOut) -> 
 def fit_model(
     settings: Settings, dataset: Dataset, split: Split, workdir: Path | None
 ) -> tuple[StoredModel, Diagnostics]:
-    fitted, diagnostics = fit_method(settings, dataset, split, workdir)
+    with pacing.timed(settings.began):
+        fitted, diagnostics = fit_method(settings, dataset, split, workdir)
     model = bare_model(settings, dataset, split, fitted)
     rows = np.concatenate([split.validation, split.calibration])
     folds = np.repeat([VALIDATION, CALIBRATION], [len(split.validation), len(split.calibration)])

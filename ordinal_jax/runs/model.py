@@ -15,7 +15,16 @@ from ordinal_jax.data.subgroups import column_names, with_subgroups
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import SubgroupOptions, UncertaintyOptions
 from ordinal_jax.progress import log, showing_progress
-from ordinal_jax.runs import arguments, catalogue, external, fitting, recalibration, run_folder, storage
+from ordinal_jax.runs import (
+    arguments,
+    catalogue,
+    explanation,
+    external,
+    fitting,
+    recalibration,
+    run_folder,
+    storage,
+)
 from ordinal_jax.runs.run import Run, as_html
 from ordinal_jax.runs.storage import StoredModel
 
@@ -70,6 +79,23 @@ class Model:
         for note in frame.attrs["notes"]:
             log.info(note)
         return frame
+
+    def explain(
+        self,
+        data: Any,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        progress: bool = False,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """For each id that `predict` grades, its image under a heat map of what the model reacts to.
+
+        The values are Pillow's images or, with a `folder`, the paths of the PNG files written there.
+        """
+        place = Path(folder).expanduser() if folder else None
+        explanation.check(self._stored.spec.source, place, as_path(data))
+        with showing_progress(progress):
+            return explanation.explain(self._predictor, self._read(data, options, labelled=False), place)
 
     def evaluate(
         self,

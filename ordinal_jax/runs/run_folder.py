@@ -14,6 +14,7 @@ import jax
 
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import PARTIAL, remove_partial_files, write_json
+from ordinal_jax.records import to_json
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.training.checkpoints import CHECKPOINT
 
@@ -34,16 +35,20 @@ class Identity:
     Attributes:
         files: for each setting that names a file, a hash of its content. It counts, and the name does not.
         implied: the values of the settings that an older run could not record.
+        choices: the record of `preset=auto`. It is stored, and counts only through the settings.
     """
 
     settings: Mapping[str, Any]
     data_hash: str
     files: Mapping[str, str] = field(default_factory=dict)
     implied: Mapping[str, Any] = field(default_factory=dict)
+    choices: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, settings: Settings, data_hash: str) -> "Identity":
-        return cls(settings.as_json(), data_hash, settings.files(), settings.implied())
+        return cls(
+            settings.as_json(), data_hash, settings.files(), settings.implied(), to_json(settings.choices)
+        )
 
     def changes(self, config: Mapping[str, Any]) -> list[str]:
         """How these settings differ from a stored run's."""
@@ -136,6 +141,7 @@ def _config(identity: Identity, data: str | None) -> dict[str, Any]:
         "format": "morf-jax run",
         "format_version": FORMAT_VERSION,
         "settings": identity.settings,
+        **({"choices": identity.choices} if identity.choices else {}),
         "files": identity.files,
         "data": data,
         "data_hash": identity.data_hash,

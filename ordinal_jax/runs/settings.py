@@ -3,12 +3,15 @@
 import dataclasses
 import itertools
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ordinal_jax.cache import file_digests
+from ordinal_jax.choices import Choices
+from ordinal_jax.errors import InputError
 from ordinal_jax.options import (
     DatasetOptions,
     Entry,
@@ -23,6 +26,7 @@ from ordinal_jax.runs import arguments, catalogue
 _PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {"holdout": False, "calibration": "none", "intervals": "none", "decision": "own"},
+    "auto": {"calibration_rows": "validation"},
 }
 
 
@@ -34,7 +38,8 @@ class Choice(Options):
     )
     preset: str = option(
         "default",
-        "Our recipe, or the paper's. It can change the defaults below; a flag overrides it.",
+        "Our recipe, the paper's, or for images auto, the best that fits into `minutes`. "
+        "It can change the defaults below; a flag overrides it.",
         choices=tuple(_PRESETS),
     )
 
@@ -53,7 +58,12 @@ NAMES = arguments.field_names(Choice, *itertools.chain(*GROUPS.values()))
 
 @dataclass(frozen=True)
 class Settings:
-    """`given` holds the values that the user named, as they came."""
+    """`given` holds the values that the user named, as they came.
+
+    Attributes:
+        choices: under `preset=auto`, what the planner added, once it has been asked.
+        began: when the command began, by `time.monotonic`.
+    """
 
     method: str
     dataset: str
@@ -63,6 +73,8 @@ class Settings:
     split: SplitOptions
     uncertainty: UncertaintyOptions
     given: Mapping[str, Any] = dataclasses.field(compare=False)
+    choices: Choices | None = dataclasses.field(default=None, compare=False)
+    began: float = dataclasses.field(default_factory=time.monotonic, compare=False)
 
     def as_json(self) -> dict[str, Any]:
         """Every setting under its name, but for `by`, which changes no model, and the data's path.
@@ -91,7 +103,7 @@ class Settings:
 
     def former(self) -> "Settings":
         """What the same values meant in the first release."""
-        return resolve(self.given, former=True)
+        return resolve(self.given, former=True, choices=self.choices)
 
     @property
     def _groups(self) -> tuple[Options, ...]:
@@ -115,7 +127,7 @@ def names_used(method: str | None, dataset: str | None) -> set[str]:
     return arguments.field_names(Choice, SplitOptions, UncertaintyOptions, *own)
 
 
-def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
+def resolve(given: Mapping[str, Any], former: bool = False, choices: Choices | None = None) -> Settings:
     """With `former`, the defaults and the presets are those of the first release."""
     arguments.refuse_unknown(given, NAMES)
     choice = arguments.build(Choice, with_dataset(given, arguments.build(Choice, given).method))
@@ -127,10 +139,16 @@ def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
         names_used(choice.method, choice.dataset),
         f"`method={choice.method}` with `dataset={choice.dataset}`",
     )
+    if choice.preset == "auto" and not method.planner:
+        raise InputError(f"`preset=auto` chooses a recipe for images, and {choice.method} has none. Drop it.")
+    if choice.preset != "auto" and given.get("minutes") not in (None, ""):
+        raise InputError("`minutes` is the time that `preset=auto` may take. Add that, or drop `minutes`.")
+    chosen = choices.values if choices else {}
     presets = [
         _PRESETS[choice.preset],
         _preset(method, choice.preset, former),
         method.all_rows_preset if str(given.get("fold")) == "all" else {},
+        {name: tuple(value) if isinstance(value, list) else value for name, value in chosen.items()},
         {name: v for name, v in _preset(dataset, choice.preset, former).items() if name not in method.firm},
     ]
 
@@ -150,6 +168,7 @@ def resolve(given: Mapping[str, Any], former: bool = False) -> Settings:
         build(SplitOptions),
         build(UncertaintyOptions),
         given,
+        choices,
     )
 
 

@@ -1,6 +1,7 @@
 """Reads a run's data and finds its folder. A run of the first release keeps that release's defaults."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.subgroups import with_subgroups
 from ordinal_jax.errors import InputError
-from ordinal_jax.runs import catalogue, run_folder
+from ordinal_jax.runs import catalogue, planning, run_folder
 from ordinal_jax.runs.run_folder import Identity
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.training import hosts
@@ -23,6 +24,8 @@ class Start(NamedTuple):
 def start(settings: Settings, data: Any, workdir: Path | None, parent: Path | None = None) -> Start:
     """`data` is in memory, or else None. With a `parent` and no `workdir`, the run gets a folder there."""
     _require_agreement(settings.as_json(), "flags")  # first, while every host is at the same point
+    others = parent.glob(f"{settings.method}-{settings.dataset}-*") if parent else ()
+    settings = planning.planned(settings, data, workdir, others)
     if workdir or not parent:
         if hosts.from_first_host(bool(workdir and _first_release_runs([workdir]))):
             settings = settings.former()
@@ -47,6 +50,8 @@ def load_dataset(settings: Settings, data: Any = None) -> Dataset:
     else:
         raise InputError(f"`dataset={settings.dataset}` reads files, so `data` must be a path.")
     dataset = with_subgroups(dataset, settings.dataset_options.by)
+    if settings.choices:
+        dataset = replace(dataset, notes=(*settings.choices.notes, *dataset.notes))
     _require_agreement(dataset.fingerprint(), "data")
     return dataset
 

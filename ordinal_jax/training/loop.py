@@ -1,5 +1,6 @@
 """The epoch loop. It owns batching, keys, `pmap`, hosts, checkpoints, history and stopping."""
 
+import functools
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -14,6 +15,7 @@ from ordinal_jax.batch import Batch
 from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.errors import TrainingError
 from ordinal_jax.options import LoopOptions
+from ordinal_jax.training import pacing
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import Progress, resume, save_checkpoint
 from ordinal_jax.training.devices import AXIS, replicate
@@ -63,9 +65,16 @@ class Trained(NamedTuple):
 
 
 def train(
-    learner: Learner, state: Any, batches: Batches, options: LoopOptions, workdir: Path | None = None
+    learner: Learner,
+    state: Any,
+    batches: Batches,
+    options: LoopOptions,
+    workdir: Path | None = None,
+    pacer: pacing.Pacer | None = None,
 ) -> Trained:
     """Trains from `state`. With a `workdir`, it saves and resumes each epoch there.
+
+    An epoch is one pass over the rows or, with a `pacer`, as many steps as that gives it.
 
     On several hosts, all call this with the same arguments, but only the first gives a `workdir`.
     """
@@ -74,12 +83,24 @@ def train(
     run_steps = _parallel_steps(learner.step)
     by_validation = learner.validate is not None and options.keep == "best"
 
-    done, total = len(progress.history) * batches.steps, options.epochs * batches.steps
-    with closing(StepBar(done, total)) as bar:
+    run_epoch = functools.partial(_run_epoch, run_steps, options.seed)
+
+    def time_steps(steps: int) -> float:
+        trial = pacing.stretch(batches, options.seed, 0, steps)
+        return run_epoch(None, pacing.placed(state, 1, pacing.EPOCH), trial, 1, 0, None)[1]["train_seconds"]
+
+    with closing(StepBar(_steps_made(progress))) as bar:
         for epoch in range(len(progress.history) + 1, options.epochs + 1):
             if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
                 break
-            state, row = _run_epoch(learner, run_steps, progress.state, batches, options.seed, epoch, bar)
+            state, these, done = progress.state, batches, _steps_made(progress)
+            if pacer:
+                these = pacing.stretch(
+                    batches, options.seed, done, pacer.next_steps(progress.history, time_steps)
+                )
+                state = pacing.placed(state, epoch, these.steps)
+            bar.expect(done + these.steps * (options.epochs - epoch + 1))
+            state, row = run_epoch(learner.end_epoch, state, these, epoch, done, bar)
             arrays = jax.device_get(learner.arrays(state))
             if learner.validate:
                 row |= {f"validation_{name}": value for name, value in learner.validate(arrays).items()}
@@ -97,6 +118,10 @@ def train(
     return Trained(progress.kept, progress.kept_epoch, pd.DataFrame(progress.history))
 
 
+def _steps_made(progress: Progress) -> int:
+    return sum(int(row["steps"]) for row in progress.history)
+
+
 def _parallel_steps(step: Callable) -> Callable:
     step = jax.jit(step)  # so that a shorter last scan does not trace it again
 
@@ -111,17 +136,26 @@ def _parallel_steps(step: Callable) -> Callable:
 
 
 def _run_epoch(
-    learner: Learner, run_steps: Callable, state: Any, batches: Batches, seed: int, epoch: int, bar: StepBar
+    run_steps: Callable,
+    seed: int,
+    end_epoch: Callable | None,
+    state: Any,
+    batches: Batches,
+    epoch: int,
+    number: int,
+    bar: StepBar | None,
 ) -> tuple[Any, dict[str, float]]:
+    """`number` counts the steps made so far."""
     state = replicate(state)
     records: list[StepRecord] = []
 
     def collect(record: StepRecord) -> None:
         records.append(jax.device_get(record))
         _require_finite(records[-1].metrics["loss"], epoch)
-        bar.update(len(records[-1].metrics["loss"]))
+        if bar:
+            bar.update(len(records[-1].metrics["loss"]))
 
-    start, number, running = time.perf_counter(), (epoch - 1) * batches.steps, None
+    start, running = time.perf_counter(), None
     for batch in batches.epoch(seed, epoch):
         numbers = number + np.arange(len(batch.labels), dtype=np.uint32)
         state, record = run_steps(state, batch, np.uint32(seed), numbers)
@@ -135,8 +169,8 @@ def _run_epoch(
     seconds = time.perf_counter() - start
 
     whole = jax.tree.map(lambda *parts: np.concatenate(parts), *records)
-    if learner.end_epoch:
-        state = learner.end_epoch(state, jax.tree.map(lambda a: a.reshape(-1, *a.shape[3:]), whole.rows))
+    if end_epoch:
+        state = end_epoch(state, jax.tree.map(lambda a: a.reshape(-1, *a.shape[3:]), whole.rows))
     means = {name: float(values.mean()) for name, values in whole.metrics.items()}
     return state, {"epoch": epoch, "steps": batches.steps, "train_seconds": seconds, **means}
 

@@ -8,8 +8,8 @@ from ordinal_jax.progress import progress_bar
 class StepBar:
     """It appears once the first steps have run, so that its estimate of the time leaves compilation out."""
 
-    def __init__(self, done: int, total: int) -> None:
-        self._done, self._total = done, total
+    def __init__(self, done: int) -> None:
+        self._done, self._total = done, done
         self._bar: Any = None
 
     def update(self, steps: int) -> None:

@@ -13,13 +13,21 @@ from morf_jax.datasets.images.arrays import training_scale
 from morf_jax.datasets.images.assembly import Catalogue, Found, assemble, new_source, with_training_notes
 from morf_jax.datasets.images.duplicates import group_duplicates, thumbnail_recipe
 from morf_jax.datasets.images.formats import FORMATS, Input, is_image
-from morf_jax.datasets.images.inputs import arrays_among, former_model_notes, new_stack, training_stack
+from morf_jax.datasets.images.inputs import (
+    arrays_among,
+    former_model_notes,
+    new_stack,
+    original,
+    training_stack,
+    typical_picture,
+)
 from morf_jax.datasets.images.masks import find_masks
 from morf_jax.datasets.images.npz import is_npz, read_npz
 from morf_jax.datasets.images.pixels import PixelRules
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.listing import with_classes
 from morf_jax.datasets.options import BusiOptions, ImagesOptions, NewImageOptions
+from morf_jax.datasets.survey import Survey
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
 from ordinal_jax.data.tables.frames import frame_table
@@ -49,6 +57,19 @@ def load(options: ImagesOptions, data: Any = None) -> Dataset:
         keep_masks=options.keep_masks,
     )
     return replace(dataset, source=source)
+
+
+def survey(options: ImagesOptions, data: Any = None) -> Survey:
+    if data is None and options.data is not None:
+        data = Path(options.data).expanduser()
+    return survey_found(*_find(data, options), options)
+
+
+def survey_found(
+    catalogue: Catalogue, images: Sequence[Input], options: ImagesOptions | BusiOptions
+) -> Survey:
+    size, colour = typical_picture(images, PixelRules.of(options))
+    return Survey.of(catalogue.classes, catalogue.labels, catalogue.parts, size.tolist(), colour)
 
 
 def _find(data: Any, options: ImagesOptions) -> Found:
@@ -146,6 +167,10 @@ def read(
     stack = new_stack(images, source, options, labelled)
     catalogue = replace(catalogue, notes=catalogue.notes + former_model_notes(images, source, options))
     dataset = assemble(_with_masks(catalogue, search.keep_masks), stack, source, labelled)
+    if not labelled:  # so no row was left out
+        dataset = replace(
+            dataset, original=lambda row: original(row, images[row], stack.recipe, source.shape[2])
+        )
     return with_classes(dataset, schema.classes)
 
 

@@ -1,5 +1,6 @@
 """Decodes files, arrays and Pillow's images into a stack, for training or for a stored model."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Sequence
@@ -18,10 +19,13 @@ from morf_jax.datasets.images.stack import Stack, cached_stack, passing_stack
 from morf_jax.datasets.limits import MAX_FILE_BYTES, check_limit
 from morf_jax.datasets.options import NewImageOptions
 from ordinal_jax.cache import file_digests, writable
+from ordinal_jax.data.sources import Original
 from ordinal_jax.errors import InputError
 from ordinal_jax.files import cache_folder
 
 _COMPARED_FILES = 16
+_SAMPLED_FILES = 16
+_COLOURFUL = 0.02  # the mean gap between a pixel's channels; a grey scan with a coloured label has less
 
 
 def arrays_among(images: Sequence[Input]) -> list[np.ndarray]:
@@ -69,6 +73,36 @@ def new_stack(
         return picture
 
     return passing_stack((partial(decode, *job) for job in enumerate(images)), len(images), recipe)
+
+
+def typical_picture(images: Sequence[Input], recipe: PixelRules) -> tuple[np.ndarray, bool]:
+    """The median height and width of an even sample, in square pixels, and whether most have colour."""
+    sizes, colours = [], []
+    for row in range(0, len(images), -(-len(images) // _SAMPLED_FILES)):
+        # Whatever is wrong with an image is reported when all are read.
+        with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+            picture = _picture(row, images[row], recipe)
+            sizes.append(np.multiply(picture.pixels.shape[:2], (picture.aspect, 1)))
+            spread = np.ptp(picture.pixels[::4, ::4], axis=2).mean() / np.iinfo(picture.pixels.dtype).max
+            colours.append(spread > _COLOURFUL and not recipe.grey)
+    return np.median(sizes or [(recipe.height, recipe.width)], axis=0), 2 * sum(colours) > len(colours)
+
+
+def original(row: int, image: Input, recipe: PixelRules, channels: int) -> Original:
+    """To be looked at, so an image of more than 8 bits is shown up to its brightest value."""
+    with warnings.catch_warnings(action="ignore"):
+        picture = _picture(row, image, recipe, channels)
+    pixels = (
+        picture.pixels
+        if picture.pixels.shape[2] == 3
+        else picture.pixels[..., (picture.pixels.shape[2] - 1) // 2]
+    )
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels * (255 / max(int(pixels.max()), 1))).astype(np.uint8)
+    size = np.array(pixels.shape[:2])
+    scales = np.array([recipe.height, recipe.width]) / (size * (picture.aspect, 1))
+    height, width = size * scales / {"pad": scales.min(), "crop": scales.max(), "stretch": scales}[recipe.fit]
+    return Original(pixels, (height, width))
 
 
 def former_model_notes(

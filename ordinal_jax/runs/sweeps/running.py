@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import time
 import traceback
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.errors import EXPECTED_FAILURES, InputError, TrainingError, disk_is_full, explain
 from ordinal_jax.options import DatasetOptions
 from ordinal_jax.progress import log
-from ordinal_jax.runs import pipeline, run_folder
+from ordinal_jax.runs import pipeline, planning, run_folder
 from ordinal_jax.runs.starting import load_dataset
 from ordinal_jax.runs.sweeps import comparisons, folder, summary
 from ordinal_jax.runs.sweeps.outcomes import Data, gather
@@ -23,6 +24,7 @@ def run(plan: Plan, workdir: Path) -> None:
     folder.refuse_foreign(workdir)
     if folder.is_of_first_release(workdir):
         plan = plan.former()
+    plan = _with_choices(plan, workdir)
     data = _load(plan)
     plan = _fitted_to(plan, data)
     for planned in plan.runs:
@@ -40,6 +42,18 @@ def run(plan: Plan, workdir: Path) -> None:
         raise (InputError if mistake else TrainingError)(
             f"{len(failures)} of {len(share)} runs failed. The same command tries them again.{listed}"
         )
+
+
+def _with_choices(plan: Plan, workdir: Path) -> Plan:
+    """Under `preset=auto` the machine is timed once for the whole sweep, so that all runs get one recipe."""
+    stored = (planning.stored_choices(workdir / planned.name) for planned in plan.runs)
+    choices, runs = next(filter(None, stored), None), []
+    for planned in plan.runs:
+        measured = choices.measured if choices else None
+        settings = planning.planned(planned.settings, None, workdir / planned.name, measured=measured)
+        choices = choices or settings.choices
+        runs.append(dataclasses.replace(planned, settings=settings))
+    return dataclasses.replace(plan, runs=tuple(runs))
 
 
 def _load(plan: Plan) -> dict[DatasetOptions, Data]:
@@ -77,9 +91,8 @@ def _train(
             log.info(f"\n[{number}/{len(runs)}] {planned.name}")
             folder.forget_failure(workdir, planned.name)
             try:
-                pipeline.run(
-                    planned.settings, data[planned.settings.dataset_options].dataset, workdir / planned.name
-                )
+                settings = dataclasses.replace(planned.settings, began=time.monotonic())
+                pipeline.run(settings, data[settings.dataset_options].dataset, workdir / planned.name)
             except Exception as error:  # one setting may exhaust the memory, say, and the others still count
                 if disk_is_full(error):
                     raise

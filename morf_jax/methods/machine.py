@@ -1,0 +1,56 @@
+"""What a backbone's step costs, and how fast this machine works it off."""
+
+import math
+import pkgutil
+import statistics
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from morf_jax.backbones.convolution import convolve
+from morf_jax.backbones.window import Window
+from morf_jax.options import BACKBONES
+
+_SIDE, _BATCH, _FEATURES = 16, 32, 128
+_SECONDS = 0.4
+# A whole step of ResNet-18 against this one layer, measured on a CPU. It only has to pick a size.
+_EFFICIENCY = 0.5
+
+
+def multiply_adds(backbone: str, height: int, width: int) -> int:
+    """Of the convolutions, for one colour image.
+
+    >>> round(multiply_adds("resnet18", 224, 224) / 1e9, 2)  # as in He et al.'s Table 1
+    1.81
+    """
+    counts = []
+
+    def unit(conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1) -> jax.Array:
+        shape = (-(-x.shape[0] // stride), -(-x.shape[1] // stride), 1, features)
+        counts.append(math.prod(shape) * size**2 * x.shape[-1])
+        return jnp.zeros(shape)
+
+    jax.eval_shape(lambda: pkgutil.resolve_name(BACKBONES[backbone])(unit, jnp.zeros((height, width, 1, 3))))
+    return sum(counts)
+
+
+def training_speed(precision: str) -> float:
+    """The `multiply_adds` that all devices train on in a second, from a few steps of one typical layer."""
+    window = Window(_SIDE, 3, 1)
+
+    def loss(maps: jax.Array, kernel: jax.Array) -> jax.Array:
+        return jnp.square(convolve(maps, kernel, window, window, precision)).mean()
+
+    step = jax.jit(jax.grad(loss, (0, 1)))
+    shapes = (_SIDE, _SIDE, _BATCH, _FEATURES), (3, 3, _FEATURES, _FEATURES)
+    arrays = jax.device_put([np.ones(shape, np.float32) for shape in shapes])
+    jax.block_until_ready(step(*arrays))
+    seconds: list[float] = []
+    while sum(seconds) < _SECONDS or len(seconds) < 3:
+        start = time.perf_counter()
+        jax.block_until_ready(step(*arrays))
+        seconds.append(time.perf_counter() - start)
+    workers = jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
+    return workers * _EFFICIENCY * math.prod(shapes[0]) * 9 * _FEATURES / statistics.median(seconds)

@@ -1,0 +1,39 @@
+"""The image methods' optimiser, and the course of its rate."""
+
+from typing import Any
+
+import jax
+import optax
+
+from morf_jax.options import ImageOptions
+from ordinal_jax.training import pacing
+
+
+def make_optimizer(options: ImageOptions, steps: int) -> tuple[optax.GradientTransformation, optax.Schedule]:
+    """For epochs of so many steps. The schedule maps the count of steps to the meta step's inner rate."""
+    schedule = _schedule(options, pacing.EPOCH if options.paced else steps)
+    scale = pacing.scale_by_place(schedule) if options.paced else optax.scale_by_learning_rate(schedule)
+    if options.decoupled_decay:
+        decay = optax.add_decayed_weights(options.weight_decay, _kernels)
+        optimizer = optax.chain(optax.scale_by_adam(), decay, scale)
+    else:  # nested as `optax.adam` is, since checkpoints name each array by its path
+        decay = optax.add_decayed_weights(options.weight_decay)
+        optimizer = optax.chain(decay, optax.chain(optax.scale_by_adam(), scale))
+    assert options.learning_rate is not None
+    # Under a pace the count says nothing of the rate, so the meta step takes the mean of a cosine's.
+    return optimizer, optax.constant_schedule(options.learning_rate / 2) if options.paced else schedule
+
+
+def _kernels(params: Any) -> Any:
+    return jax.tree.map(lambda array: array.ndim > 1, params)
+
+
+def _schedule(options: ImageOptions, steps: int) -> optax.Schedule:
+    rate, total = options.learning_rate, options.epochs * steps
+    assert rate is not None
+    if options.schedule == "cosine":
+        return optax.warmup_cosine_decay_schedule(rate / 10, rate, total // 20, total)
+    if options.schedule == "one_cycle":
+        return optax.warmup_cosine_decay_schedule(rate / 25, rate, total // 4, total)
+    drops = {round(0.8 * options.epochs) * steps: 0.1} if options.schedule == "step" else {}
+    return optax.piecewise_constant_schedule(rate, drops)

@@ -1,0 +1,60 @@
+"""Heat maps: where they lie on the image, and what they may replace."""
+
+import types
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from PIL import Image
+
+import ordinal_jax as oj
+from launch import predict
+from morf_jax.datasets.images import dataset as images
+from morf_jax.datasets.options import ImagesOptions, NewImageOptions
+from ordinal_jax.data.sources import Schema
+from ordinal_jax.runs import explanation
+
+EVERY_PIXEL = types.SimpleNamespace(
+    arrays={},
+    apply=lambda _, x: types.SimpleNamespace(probabilities=jnp.array([[0, 1]]) * jnp.sum(x**3)),
+)
+"""A predictor that reacts to whatever is bright."""
+
+
+def spot(path, fit="pad"):
+    """A wide, dark image with one bright spot, as a model of 32×32 pixels reads it."""
+    pixels = np.zeros((100, 200), np.uint8)
+    pixels[25:35, 125:135] = 128
+    Image.fromarray(pixels).save(path)
+    source = images.load(ImagesOptions(image_size=(32,), image_fit=fit), ([pixels, pixels], [0, 1])).source
+    return images.read(path, Schema(source, ("0", "1")), NewImageOptions(), labelled=False)
+
+
+@pytest.mark.parametrize("fit", ["pad", "crop", "stretch"])
+def test_the_heat_lies_on_what_the_model_reacts_to_at_the_images_own_size(fit, tmp_path):
+    (picture,) = explanation.explain(EVERY_PIXEL, spot(tmp_path / "a.png", fit), None).values()
+    assert picture.size == (200, 100)
+    heat = np.asarray(picture, float)[..., 0] - np.asarray(picture)[..., 2]
+    centre = (np.indices(heat.shape) * heat).sum((1, 2)) / heat.sum()
+    np.testing.assert_allclose(centre, [29.5, 129.5], atol=3)
+    assert not np.asarray(picture)[80:].any()
+
+
+def test_only_an_earlier_heat_map_is_replaced(tmp_path):
+    dataset, target = spot(tmp_path / "a.png"), tmp_path / "maps/a.heat.png"
+    for _ in range(2):
+        assert list(explanation.explain(EVERY_PIXEL, dataset, tmp_path / "maps").values()) == [target]
+    target.write_bytes((tmp_path / "a.png").read_bytes())
+    with pytest.raises(oj.InputError, match="which is no heat map"):
+        explanation.explain(EVERY_PIXEL, dataset, tmp_path / "maps")
+    assert target.read_bytes() == (tmp_path / "a.png").read_bytes()
+    with pytest.raises(oj.InputError, match="lies in the input's folder"):
+        explanation.check(dataset.source, tmp_path / "maps", tmp_path)
+
+
+def test_the_command_writes_a_map_for_each_row(morf_run, crops_file, tmp_path):
+    with np.load(crops_file) as arrays:
+        np.savez(tmp_path / "new.npz", **{name: array[:2] for name, array in arrays.items()})
+    files = [f"--input={tmp_path / 'new.npz'}", f"--output={tmp_path / 'grades.csv'}"]
+    assert predict.main([f"--model={morf_run}", *files, f"--explain={tmp_path / 'maps'}"]) == 0
+    assert sorted(path.name for path in (tmp_path / "maps").iterdir()) == ["000.heat.png", "001.heat.png"]

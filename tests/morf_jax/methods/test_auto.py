@@ -1,0 +1,161 @@
+"""What `preset=auto` chooses, on machines of a given speed, and that a run keeps to it."""
+
+import json
+
+import chex
+import huggingface_hub
+import numpy as np
+import optax
+import pytest
+from PIL import Image
+
+import ordinal_jax as oj
+from morf_jax.datasets.survey import Survey
+from morf_jax.methods import auto, machine
+from morf_jax.methods.optimizer import make_optimizer
+from morf_jax.options import ImageOptions
+from ordinal_jax.runs import planning, run_folder, settings, starting
+from ordinal_jax.runs.sweeps import running
+from ordinal_jax.runs.sweeps.plan import make_plan
+
+KNEES = Survey(dict(zip("01234", (2286, 1046, 1516, 757, 173), strict=True)), None, 224, 224, False)
+PHOTOS = Survey({"a": 100, "b": 100}, None, 1500, 2000, True)
+
+
+@pytest.fixture
+def speeds(monkeypatch):
+    """A machine that trains ResNet-18 on 50 images of 224 pixels a second, and has the weights."""
+    speeds = {"float32": 9e10, "bfloat16": 4e10}
+    monkeypatch.setattr(machine, "training_speed", speeds.__getitem__)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: "cached")
+    return speeds
+
+
+@pytest.fixture
+def chosen(speeds, monkeypatch):
+    def choose(data, **given):
+        monkeypatch.setattr(auto, "survey_images", lambda *_: data)
+        asked = settings.resolve({"method": "morf", "dataset": "images", "preset": "auto", **given})
+        return planning.planned(asked, None, None).as_json()
+
+    return choose
+
+
+@pytest.fixture
+def scans(tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(90):
+        (folder := tmp_path / "scans" / str(number % 3)).mkdir(parents=True, exist_ok=True)
+        pixels = random.integers(0, 80 * (1 + number % 3), (96, 128), np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    return tmp_path / "scans"
+
+
+@pytest.mark.parametrize(
+    ("given", "side"),
+    [
+        ({}, 224),
+        ({"minutes": 600}, 224),  # their own size
+        ({"minutes": 5}, 160),  # 260 s × 50 / (6 × 4,160 rows) is 0.52 of 224²
+        ({"minutes": 5, "epochs": 1}, 224),
+        ({"minutes": 25, "fold": "cv"}, 128),  # as much time for each fold, and a ninth more rows
+        ({"minutes": 0.1}, 64),
+    ],
+)
+def test_the_size_follows_the_time(chosen, given, side):
+    found = chosen(KNEES, **given)
+    assert found["image_size"] == [side, side] and found["paced"] == ("epochs" not in given)
+    assert (found["pretrained"], found["batch_size"]) == ("timm/resnet18.a1_in1k", 32)
+
+
+def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch):
+    found = chosen(PHOTOS, minutes=3)
+    assert (found["image_size"], found["batch_size"], found["precision"]) == ([192, 256], 16, "float32")
+    assert "flip" in found["augment"] and "flip" not in chosen(KNEES)["augment"]
+    speeds["bfloat16"] = 1e13
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    found = chosen(PHOTOS, minutes=480)
+    assert (found["pretrained"], found["precision"]) == ("timm/resnet50.a1_in1k", "bfloat16")
+    assert found["image_size"] == [384, 512] and found["backbone"] == "resnet50"
+
+
+@pytest.mark.parametrize(
+    ("given", "follows"),
+    [
+        ({"image_size": [40], "batch_size": 8, "epochs": 2, "keep": "best", "augment": []}, {"paced": False}),
+        ({"backbone": "resnet50"}, {"pretrained": "timm/resnet50.a1_in1k"}),
+        ({"backbone": "small"}, {"pretrained": None}),
+        ({"pretrained": None}, {"backbone": "small"}),
+        ({"augment": ["rotate"]}, {"image_size": [288, 288]}),
+    ],
+)
+def test_a_flag_wins_and_the_rest_follows_it(chosen, given, follows):
+    assert chosen(PHOTOS, **given).items() >= (given | follows).items()
+
+
+def test_without_a_network_it_stops_before_timing_anything(chosen, speeds, monkeypatch):
+    speeds.clear()
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(oj.InputError, match=r"cannot fetch.*`pretrained=model.safetensors`"):
+        chosen(KNEES)
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"method": "ce", "minutes": 3}, "Add that, or drop `minutes`"),
+        ({"method": "ce", "paced": True}, "`paced` needs"),
+        ({"method": "rmtor", "preset": "auto"}, "a recipe for images"),
+    ],
+)
+def test_it_is_refused_where_it_means_nothing(given, words):
+    with pytest.raises(oj.InputError, match=words):
+        settings.resolve({"data": "x", **given})
+
+
+def test_the_same_command_finds_its_choices_on_a_machine_of_another_speed(speeds, scans, tmp_path):
+    def begin(workdir=None, **given):
+        asked = settings.resolve({"method": "ce", "data": scans, "preset": "auto", **given})
+        found = starting.start(asked, None, workdir, tmp_path / "runs")
+        identity = run_folder.Identity.of(found.settings, found.dataset.fingerprint())
+        with run_folder.claim(found.workdir, identity, None):
+            (found.workdir / "model").mkdir(exist_ok=True)
+        return found
+
+    first = begin()
+    assert first.dataset.source.shape == (96, 128, 1) and "`image_size=96,128`" in first.dataset.notes[1]
+    speeds.update(float32=1e6, bfloat16=1e6)
+    for again in (begin(), begin(first.workdir)):
+        assert (again.workdir, again.settings) == (first.workdir, first.settings)
+    assert begin(seed=1).dataset.source.shape == (48, 80, 1)
+    with pytest.raises(oj.InputError, match=r"`minutes` was 30\.0 and is now 5\.0\. Choose"):
+        begin(first.workdir, minutes=5)
+
+
+def test_a_sweep_times_the_machine_once(speeds, scans, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "training_speed", speeds.pop)
+    plan = make_plan({"methods": "ce,morf", "folds": "0,1", "data": scans, "preset": "auto"})
+    runs = running._with_choices(plan, tmp_path).runs
+    assert {run.settings.dataset_options.image_size for run in runs} == {(96, 128)}
+
+
+def test_decoupled_decay_is_optaxs_adamw_on_the_kernels():
+    options = ImageOptions(decoupled_decay=True, weight_decay=0.5, schedule="constant", learning_rate=0.1)
+    params = {"kernel": np.float32([[1, -2]]), "bias": np.float32([3])}
+    peer = optax.adamw(0.1, weight_decay=0.5, mask={"kernel": True, "bias": False})
+    found, expected = (
+        one.update(params, one.init(params), params)[0] for one in (make_optimizer(options, 5)[0], peer)
+    )
+    chex.assert_trees_all_close(found, expected)
+
+
+@pytest.mark.slow
+def test_a_whole_run_learns_and_its_ensemble_flags_other_images(scans, tmp_path):
+    options = {"pretrained": None, "image_size": 8, "augment": (), "minutes": 0.01, "fold": "cv"}
+    run = oj.fit(scans, "corf", tmp_path / "run", preset="auto", **options)
+    assert run.metrics["test"]["accuracy"] > 0.8
+    assert any("left little time to train" in note for note in run.notes)
+    assert json.loads((tmp_path / "run/config.json").read_bytes())["choices"]["values"]["paced"]
+    images = np.stack([np.asarray(Image.open(scans / "1/1.png")), np.zeros((96, 128), np.uint8)])
+    assert run.model.predict(images).warning.str.contains("unlike").tolist() == [False, True]
