@@ -21,11 +21,12 @@ runpy.run_module("launch.train", run_name="__main__")
 """
 
 
-def run(name: str, folder: Path, *arguments: str) -> None:
-    start, cache = time.perf_counter(), {"MORF_JAX_CACHE": str(folder / "cache")}
+def run(name: str, folder: Path, *arguments: str, cache: str = "cache") -> None:
+    start, environment = time.perf_counter(), os.environ | {"MORF_JAX_CACHE": str(folder / cache)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     with (folder / "log").open("w") as log:
         command = [sys.executable, *arguments]
-        process = subprocess.Popen(command, cwd=folder, env=os.environ | cache, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit((folder / "log").read_text())
@@ -43,7 +44,15 @@ def main(folder: Path) -> None:
     print("| command | seconds | peak GB |\n|---|--:|--:|")
     run("`--help`", folder, *train, "--help")
     run("`morf` on `lidc`, first run", folder, *train, *MORF)
-    run("a second run, until its first step", folder, "-c", UNTIL_FIRST_STEP, *MORF, "--workdir=second")
+    run("`corf` on `lidc`, first run", folder, *train, "--method=corf", "--dataset=lidc", cache="corf")
+    run(
+        "a second run of `morf`, until its first step",
+        folder,
+        "-c",
+        UNTIL_FIRST_STEP,
+        *MORF,
+        "--workdir=second",
+    )
     run("`rmtor` on `nhanes`, first run", folder, *train, "--method=rmtor", "--dataset=nhanes")
 
     write_images(folder / "images")

@@ -5,26 +5,23 @@ python benchmarks/meta_step.py [resnet18:32x32x32 ...]
 
 import copy
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import optax
-import safetensors.torch
 import torch
 from machine import median_seconds, peak_flops
+from timm_models import our_variables
 from torch_morf import MetaStep, make_network
 
 import morf_jax
 from launch.runtime import keep_freed_memory
 from morf_jax.backbones.network import Network, trim_kernels
-from morf_jax.backbones.pretrained import read_weights
 from ordinal_jax import Batch
 
-CASES = ["resnet18:32x32x32", "resnet18:128x128x1", "resnet34:32x32x32", "vgg16:32x32x32"]
+CASES = ["resnet18:32x32x32", "resnet18:128x128x1"]
 BATCH, TREES, SPLITS, RATE = 16, 4, 3, 1e-3
 KEY = jax.random.key(0)
 
@@ -32,12 +29,7 @@ KEY = jax.random.key(0)
 def ours(backbone: str, peer: torch.nn.Module, batch: Batch) -> tuple[Callable, morf_jax.TrainState]:
     """Our compiled step, and a state with the peer's weights."""
     network = Network(backbone, TREES * SPLITS)
-    like = jax.eval_shape(network.init, KEY, batch.inputs)
-    with tempfile.TemporaryDirectory() as folder:
-        safetensors.torch.save_file(peer.state_dict(), Path(folder, "weights"))
-        start = read_weights(Path(folder, "weights"), like, backbone)
-    start["params"]["output"] = {"kernel": peer.output.weight.detach().T, "bias": peer.output.bias.detach()}
-    start = jax.tree.map(lambda array: np.asarray(array).astype(batch.inputs.dtype), start)
+    start, windows = our_variables(peer, peer.output, network, batch.inputs)
 
     def apply(params: Any, stats: Any, images: jax.Array, _: jax.Array) -> tuple[jax.Array, Any]:
         features, new = network.apply(
@@ -46,7 +38,7 @@ def ours(backbone: str, peer: torch.nn.Module, batch: Batch) -> tuple[Callable, 
         return features, new["batch_stats"]
 
     optimizer = optax.chain(optax.add_decayed_weights(1e-4), optax.adam(RATE))
-    params, forest = trim_kernels(start["params"], like["windows"]), morf_jax.init_forest(KEY, 3)
+    params, forest = trim_kernels(start["params"], windows), morf_jax.init_forest(KEY, 3)
     state = jax.jit(morf_jax.init_train_state, static_argnums=3)(
         KEY, params, forest, optimizer, start["batch_stats"]
     )
@@ -115,7 +107,7 @@ def compare(case: str, peak: float) -> None:
         nonlocal state
         state, _ = jax.block_until_ready(step(state, batch, KEY))
 
-    seconds = median_seconds({"ours": run, **runs}, repeats=3)
+    seconds = median_seconds({"ours": run, **runs}, rounds=2, repeats=3)
     mine, best = seconds.pop("ours"), min(seconds, key=seconds.get)
     share = step.cost_analysis()["flops"] / mine / peak
     print(
