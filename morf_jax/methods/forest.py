@@ -16,7 +16,7 @@ from morf_jax.forest import (
     tree_votes,
     update_leaves,
 )
-from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs
+from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs, run_once
 from morf_jax.options import WIDE_OUTPUTS, ForestOptions, least_depth
 from morf_jax.step import TrainState, init_train_state, make_train_step
 from ordinal_jax.batch import Batch
@@ -68,7 +68,7 @@ def fit(
         **arguments,
     )
 
-    @jax.jit
+    @run_once
     def first_state(key: jax.Array, params: Any, batch_stats: Any) -> TrainState:
         forest_key, tww_key = jax.random.split(key)
         forest = init_forest(forest_key, num_classes, options.num_trees, depth, num_outputs)

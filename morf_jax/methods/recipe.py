@@ -201,6 +201,11 @@ def _brightness(dataset: Dataset, rows: np.ndarray, limits: tuple[int, int]) -> 
     return float(mean), max(float(square - mean**2), 1e-6) ** 0.5
 
 
+def run_once(function: Callable) -> Callable:
+    """`jit` without LLVM's optimisation, which spends many seconds on a few random draws."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def _backbone(options: ImageOptions) -> str:
     if options.backbone == "auto" and options.pretrained:
         from morf_jax.backbones import pretrained  # the hub's client is slow to import
@@ -218,7 +223,7 @@ def _first_variables(
         return network.init(network_key, jnp.zeros((1, *shape))), method_key
 
     if not options.pretrained:
-        variables, key = jax.jit(initialise)(options.seed)
+        variables, key = run_once(initialise)(options.seed)
         return jax.device_get(variables), key
 
     from morf_jax.backbones import pretrained
@@ -229,6 +234,6 @@ def _first_variables(
 
     like = jax.eval_shape(initialise, 0)[0]
     loaded = pretrained.read_weights(pretrained.find_weights(options.pretrained), like, network.backbone)
-    loaded["params"]["output"], key = jax.jit(dense_layer)(options.seed)
+    loaded["params"]["output"], key = run_once(dense_layer)(options.seed)
     variables = loaded | {"windows": like["windows"]}
     return jax.tree.map(lambda shaped, array: np.asarray(array, shaped.dtype), like, variables), key

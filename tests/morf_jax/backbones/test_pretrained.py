@@ -9,7 +9,8 @@ import safetensors.numpy
 
 from morf_jax.backbones.network import Network
 from morf_jax.backbones.pretrained import find_backbone, find_weights, read_weights
-from morf_jax.options import BACKBONES
+from morf_jax.methods import recipe
+from morf_jax.options import BACKBONES, ImageOptions
 from ordinal_jax.errors import InputError
 
 
@@ -103,3 +104,24 @@ def test_a_download_that_breaks_off_gets_a_message(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", broken_off)
     with pytest.raises(InputError, match=r"peer closed connection.*try again"):
         find_weights("timm/resnet18.a1_in1k")
+
+
+def test_training_starts_from_the_weights_in_their_own_backbone(tmp_path):
+    shape, random = (32, 32, 3), np.random.default_rng(0)
+    like = jax.eval_shape(Network("small", 2).init, jax.random.key(0), np.zeros((1, *shape), "f"))
+    tensors = {
+        f"{name}.weight": random.random(like["params"][name]["kernel"].shape[::-1])
+        for name in like["windows"]
+    }
+    for name, layer in like["batch_stats"].items():
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            tensors[f"{name}.{part}"] = random.random(layer["mean"].shape)
+    safetensors.numpy.save_file(tensors, tmp_path / "weights")
+    options = ImageOptions(pretrained=str(tmp_path / "weights"))
+    assert recipe._backbone(options) == "small"
+
+    variables, _ = recipe._first_variables(Network("small", 2), shape, options)
+    assert jax.tree.structure(variables) == jax.tree.structure(like)
+    kernel = variables["params"]["conv2"]["kernel"]
+    np.testing.assert_allclose(kernel.transpose(3, 2, 0, 1), tensors["conv2.weight"], 1e-6)
+    assert kernel.dtype == np.float32 and variables["params"]["output"]["kernel"].std() > 0
