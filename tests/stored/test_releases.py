@@ -63,6 +63,17 @@ def test_a_command_finds_its_finished_run(contents, name):
     assert [path.read_bytes() for path in files] == before
 
 
+def test_a_finished_run_gets_subgroups_and_keeps_its_report(contents):
+    run = contents["finished"]["rmtor"]
+    workdir, report = Path(run["workdir"]), Path(run["workdir"], "report.html").read_bytes()
+    train_in_default_workdir(run | {"flags": [*run["flags"], "--by=age"]})
+    subgroups, rows = (pd.read_csv(workdir / f"{name}.csv") for name in ("subgroups", "predictions"))
+    assert (subgroups["n"] * subgroups["accuracy"]).sum() == pytest.approx(
+        rows.eval("label == prediction").sum()
+    )
+    assert (workdir / "report.html").read_bytes() == report
+
+
 def test_each_method_and_dataset_takes_the_flags_that_it_took(contents):
     for flags in contents["commands"]:
         status, printed = probes.run("train", *flags, "--data=absent.npz")
