@@ -29,7 +29,7 @@ class Interval:
     @property
     def has_ends(self) -> bool:
         """Resamples that all agree show no spread, which is not to say that there is none."""
-        return self.low < self.high
+        return self.high - self.low > 1e-9
 
     def parts(self) -> tuple[str, str]:
         return f"{self.value:z.3f}", f"[{self.low:z.3f}, {self.high:z.3f}]" if self.has_ends else ""

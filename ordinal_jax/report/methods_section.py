@@ -76,7 +76,7 @@ def _development(findings: Findings) -> Iterator[str]:
     if knots := settings.get("knots"):
         yield f"Numeric predictors entered as linear splines with up to {knots} knots."
     if isinstance(findings.dataset.source, TableSource) and not settings.get("complete_cases"):
-        yield ("Missing predictors got an indicator and, if numeric, the median of the training rows.")
+        yield ("Any missing predictor got an indicator and, if numeric, the median of the training rows.")
     elif settings.get("complete_cases"):
         yield "Rows with a missing predictor were left out."
     if (fits := findings.tables.get("task_fits")) is not None:

@@ -46,7 +46,8 @@ class PageTable:
     @property
     def numeric(self) -> list[bool]:
         """Whether each column holds figures, which are set flush right."""
-        return [any(map(is_figure, column)) for _, column in self.frame.head(_SHOWN_ROWS).items()]
+        columns = (column for _, column in self.frame.head(_SHOWN_ROWS).items())
+        return [any(map(is_figure, column)) or column.isna().all() for column in columns]
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def _headline(findings: Findings) -> dict[str, Any]:
         return {}
     found = {heading: estimate(figures, name) for name, heading in _HEADLINE.items() if name in figures}
     return {
-        findings.scored_rows.removeprefix("the "): figures["n"],
+        f"{findings.part} rows" + " (scores are weighted)" * figures["weighted"]: figures["n"],
         **found,
         f"always saying {figures['baseline']['grade']}": estimate(figures["baseline"], "accuracy"),
     }

@@ -48,7 +48,7 @@ def _choose(
         dataset=catalogue.DATASETS[settings.dataset],
         dataset_options=settings.dataset_options,
         split=settings.split,
-        named=frozenset(settings.given) - {"data", "dataset"},
+        named=frozenset(settings.given) - {"data", "dataset", "by"},
         data=data,
     )
     survey = planner.survey(request)
