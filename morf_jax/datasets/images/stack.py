@@ -112,7 +112,8 @@ def passing_stack(
     decoders: Iterable[Decoder], count: int, recipe: PixelRules, folder: Path | None = None
 ) -> Stack:
     """A stack that leaves nothing behind. A large one lies in a nameless file, in `folder` if given."""
-    stack = Stack(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder), recipe, [])  # noqa: SIM115
+    file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
+    stack = Stack(file, recipe, [])
     stack.pictures.extend(_write(stack.file, decoders, count, recipe))
     return stack
 
