@@ -66,6 +66,8 @@ def _other_defaults(
     others: dict[Any, list[str]] = {}
     for methods, datasets in catalogue.FAMILIES.values():
         entries = {name: entry for name, entry in (methods | datasets).items() if name in chosen}
+        if all(field.name in methods[name].firm for name in entries if name in methods):
+            entries = {name: entry for name, entry in entries.items() if name in methods}
         if any(entry.options in classes for entry in entries.values()):
             for name, entry in entries.items():
                 own = {other.name: other.default for other in dataclasses.fields(entry.options)}

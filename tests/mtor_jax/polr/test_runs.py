@@ -49,3 +49,12 @@ def test_a_sweep_takes_it(visits, tmp_path):
     flags += [f"--data={tmp_path / 'visits.csv'}", f"--workdir={tmp_path / 'sweep'}"]
     assert sweep.main(["--methods=polr", "--folds=0,1", *flags]) == 0
     assert pd.read_csv(tmp_path / "sweep" / "summary.csv")["n_folds"].tolist() == [2]
+
+
+@pytest.mark.slow
+def test_a_table_too_small_for_any_test_still_gets_its_report(visits, tmp_path):
+    few = visits[:26].assign(dose=lambda rows: rows["dose"].where(rows["site"] != "east", 1.0))
+    run = oj.fit(few, "polr", tmp_path / "run", fold="all", **OPTIONS | {"features": "dose"})
+    assert run.tables["odds_ratios"]["remark"][0] == "does not vary in the task"
+    assert run.tables["cut_odds_ratios"].empty
+    assert "No test could be made" in (tmp_path / "run" / "report.html").read_text()
