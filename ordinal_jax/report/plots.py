@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,6 +47,11 @@ def start(
     """A figure and its axes, as `Figure.subplots` gives them. The page is 11 inches wide."""
     figure = Figure(figsize=(width, height))
     return figure, figure.subplots(rows, columns, **options)
+
+
+def label_width(labels: Iterable[str]) -> float:
+    """About the inches that the longest takes. With too few, the layout gives up and cuts labels off."""
+    return 0.068 * max(map(len, labels))
 
 
 def legend(axes: Axes | Figure, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:

@@ -61,7 +61,9 @@ def _estimates(
 def _plot(findings: Findings, table: pd.DataFrame) -> Plot:
     shown = table[:_PLOTTED]
     places = np.arange(len(shown))
-    figure, pair = plots.start(8, 0.8 + 0.22 * len(shown), columns=2, sharey=True)
+    figure, pair = plots.start(
+        6 + plots.label_width(shown.index), 0.8 + 0.22 * len(shown), columns=2, sharey=True
+    )
     for axes, name in zip(pair, ("accuracy", "mae"), strict=True):
         value, low, high = _ends(shown, name).T
         axes.axvline(findings.figures[name], linestyle=":", color="black", linewidth=0.8)

@@ -69,7 +69,7 @@ def thresholds(findings: Findings) -> Section | None:
 
 
 def _coefficient_map(values: np.ndarray, features: np.ndarray, tasks: np.ndarray, caption: str) -> Plot:
-    width = 4 + 0.25 * min(len(tasks), _NAMED_TASKS)
+    width = 1.6 + plots.label_width(features) + 0.25 * min(len(tasks), _NAMED_TASKS)
     figure, axes = plots.start(width, 1.6 + 0.17 * len(features))
     limit = np.abs(np.nan_to_num(values)).max() or 1
     axes.set_facecolor(plots.GREY)
