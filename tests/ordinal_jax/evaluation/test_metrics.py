@@ -134,3 +134,12 @@ def test_a_cut_with_few_cases_claims_no_confidence_in_its_auc(predictions_of):
     labels, risk = (np.arange(50) % 20 == 0).astype(int), np.linspace(0.1, 0.9, 50)
     cut = figures_of(predictions_of(labels, labels, np.column_stack([1 - risk, risk])))["cuts"]["b"]
     assert cut["auc"] > 0 and cut["ci"]["auc"] is None and cut["ci"]["sensitivity"][0] < 0.5
+
+
+def test_the_aucs_confidence_interval_is_delongs(predictions_of):
+    labels = np.arange(400) % 2
+    risk = scipy.special.expit(np.random.default_rng(0).normal(labels - 0.5))
+    wins = risk[labels == 1, None] > risk[labels == 0]
+    error = np.sqrt((wins.mean(0).var() + wins.mean(1).var()) / 200)
+    found = figures_of(predictions_of(labels, labels, np.column_stack([1 - risk, risk])))["ci"]["auc"]["b"]
+    assert found == pytest.approx(wins.mean() + 1.96 * error * np.array([-1, 1]), abs=0.2 * error)
