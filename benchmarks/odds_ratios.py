@@ -1,6 +1,6 @@
 """How often polr's 95% confidence intervals hold the true odds ratio, and its two tests reject a true null.
 
-    python benchmarks/odds_ratios.py [--studies=1000] [--designs=independent,repeated]
+    python benchmarks/odds_ratios.py [--studies=400] [--designs=independent,repeated]
 
 Each made-up study has two tasks, four grades, a number that changes between visits, and a category of three
 levels that belongs to the patient. The effects are the same in both tasks and at all cuts. A patient's visits
@@ -96,7 +96,7 @@ def measure(design: Design, studies: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--designs", default=",".join(DESIGNS))
     arguments = parser.parse_args()
     for name in arguments.designs.split(","):

@@ -128,7 +128,7 @@ def _carriers(rows: Rows, described: pd.DataFrame) -> np.ndarray:
     groups, counts = rows.group_codes(), np.empty(len(described), int)
 
     def among(chosen: np.ndarray) -> int:
-        return np.count_nonzero(np.bincount(groups[chosen]))
+        return int(np.count_nonzero(np.bincount(groups[chosen])))
 
     for feature, values in enumerate(rows.features.T):
         distinct, sizes = np.unique(values, return_counts=True)
@@ -136,7 +136,7 @@ def _carriers(rows: Rows, described: pd.DataFrame) -> np.ndarray:
     columns = described["column"].to_numpy()
     for column in set(columns[described["reference"].to_numpy() != ""]):
         levels = rows.features[:, columns == column] > 0
-        counts[columns == column] = np.minimum(list(map(among, levels.T)), among(~levels.any(1)))
+        counts[columns == column] = np.minimum(list(map(among, levels.T)), among(levels.sum(1) == 0))
     return counts
 
 
