@@ -41,19 +41,18 @@ class MORF(ClassifierMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         arguments.refuse_unknown(params, _PARAMETERS)
-        vars(self).update(params)
+        self.__dict__.update(params)
         return self
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`X` is `(images, height, width)`, or has channels last. `groups` names each image's patient."""
         grades, labels = self._grades(y)
-        options = self.get_params() | {"classes": [str(grade) for grade in grades.tolist()]}
+        options: dict[str, Any] = self.get_params() | {"classes": [str(grade) for grade in grades.tolist()]}
         state = options.pop("random_state")
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
         names = np.array(options["classes"])[labels]
-        run = ordinal_jax.fit(
-            (X, names) if groups is None else (X, names, groups), **{"fold": "all", "seed": seed} | options
-        )
+        options = {"fold": "all", "seed": seed, **options}
+        run = ordinal_jax.fit((X, names) if groups is None else (X, names, groups), **options)
         self.grades_, self.classes_ = grades, np.sort(grades)
         self.model_, self.history_, self.notes_ = run.model, run.history, run.notes
         for note in run.notes:
