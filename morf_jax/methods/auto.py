@@ -26,8 +26,8 @@ _LARGER_ON_CPU = (("resnet18", 288),)
 _LARGER_ON_ACCELERATOR = (("resnet50", 224), ("resnet50", 320), ("resnet50", 448))
 _PASSES, _STEPS, _PASSES_FOR_LARGER = 6, 400, 25
 _MANY_ROWS = 1000
-_OTHER_SECONDS = 40
-"""About what a fit spends on compiling, predicting and the report."""
+_OTHER_SECONDS, _OTHER_SECONDS_A_FIT = 50, 25
+"""About what a run spends on compiling, predicting and the report."""
 _EPOCH_SECONDS, _EPOCHS = 25, (3, 30)
 _RARE = 0.05
 
@@ -56,7 +56,9 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     precision = options.precision if "precision" in named else precision
 
     rows, fits = _training_rows(data, request.split), FOLDS if request.split.fold == "cv" else 1
-    seconds = max(60 * options.minutes / fits - _OTHER_SECONDS, 15 * options.minutes / fits)
+    seconds = max(
+        (60 * options.minutes - _OTHER_SECONDS) / fits - _OTHER_SECONDS_A_FIT, 15 * options.minutes / fits
+    )
     batch = options.batch_size if "batch_size" in named else _batch_size(rows)
 
     def passes(network: _Network) -> float:

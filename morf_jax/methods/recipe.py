@@ -105,6 +105,8 @@ class Recipe:
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)
         mean, deviation = _brightness(dataset, split.train, source.range)
+        if options.paced:  # they are compiled in, and folds with equal ones share their cached programs
+            mean, deviation = round(mean, 1), float(f"{deviation:.1g}")
         self.spec = NetworkSpec(
             backbone=backbone,
             pooling=options.pooling,

@@ -56,9 +56,9 @@ def scans(tmp_path):
     [
         ({}, 224),
         ({"minutes": 600}, 224),  # their own size
-        ({"minutes": 5}, 160),  # 260 s × 50 / (6 × 4,160 rows) is 0.52 of 224²
+        ({"minutes": 6}, 160),  # 285 s × 50 / (6 × 4,160 rows) is 0.57 of 224²
         ({"minutes": 5, "epochs": 1}, 224),
-        ({"minutes": 25, "fold": "cv"}, 128),  # as much time for each fold, and a ninth more rows
+        ({"minutes": 25, "fold": "cv"}, 128),  # 265 s for each fold, and 4,622 rows
         ({"minutes": 0.1}, 64),
     ],
 )
@@ -69,7 +69,7 @@ def test_the_size_follows_the_time(chosen, given, side):
 
 
 def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch):
-    found = chosen(PHOTOS, minutes=3)
+    found = chosen(PHOTOS, minutes=4)
     assert (found["image_size"], found["batch_size"], found["precision"]) == ([192, 256], 16, "float32")
     assert "flip" in found["augment"] and "flip" not in chosen(KNEES)["augment"]
     speeds["bfloat16"] = 1e13
