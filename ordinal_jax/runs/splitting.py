@@ -70,12 +70,12 @@ def keep_splits(workdir: Path, dataset: Dataset, splits: list[Split]) -> list[Sp
 def split_notes(dataset: Dataset, splits: Sequence[Split], settings: Settings) -> list[str]:
     notes = [] if dataset.parts is None else _departures(dataset.parts, splits[0])
     if settings.split.split == "random":
-        notes.append("The split is random and ignores the groups, so the figures may be too good.")
+        notes.append("Warning: the split is random and ignores the groups, so the figures may be too good.")
     for part in ("validation", "calibration", "test"):
         both = [np.intersect1d(dataset.groups[s.train], dataset.groups[getattr(s, part)]) for s in splits]
         if len(shared := np.unique(np.concatenate(both))):
             notes.append(
-                f"{len(shared)} groups (patients) have rows in both train and {part}, such as "
+                f"Warning: {len(shared)} groups (patients) have rows in both train and {part}, such as "
                 f"{', '.join(shared[:5])}; see split.csv."
             )
     for fold, split in enumerate(splits):

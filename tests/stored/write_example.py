@@ -1,6 +1,6 @@
 """Writes the example of today's formats, from made-up data. Run it once for each new format version.
 
-python tests/stored/write_example.py tests/stored/v2.tar.xz
+python tests/stored/write_example.py tests/stored/v3.tar.xz
 """
 
 import contextlib
@@ -28,6 +28,7 @@ NARROW = {"dmtor": ["--shared_layers=8", "--task_layers=4"], "dstor": ["--hidden
 MODELS = {
     "morf": (LIDC, "crops.npz"),
     "coral": (IMAGES, "images"),
+    "ensemble": (["--method=polr", "--fold=cv", *TABLE], "table.csv"),
     **{method: (TABLE + NARROW.get(method, []), "table.csv") for method in METHODS},
 }
 
