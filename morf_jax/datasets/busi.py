@@ -40,7 +40,7 @@ def _find(options: BusiOptions) -> tuple[Path, Found]:
     folder = root(Path(options.data).expanduser())
     if not any((folder / name).is_dir() for name in CLASSES):
         raise InputError(f"{folder} has no folders {', '.join(CLASSES)}. Give `data` the unpacked {_FOLDER}.")
-    former = options.reading_rules == 1
+    former = options.reader_version == 1
     return folder, class_folders(folder, CLASSES, Search(former, former, _is_mask))
 
 

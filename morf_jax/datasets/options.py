@@ -70,7 +70,7 @@ class PixelOptions(DatasetOptions):
     channels: int | None = option(None, _CHANNELS_HELP, choices=(1, 3))
     window: tuple[float, ...] = option((), _WINDOW_HELP)
     middle_slice: bool = option(False, "Read the middle slice of a file that has several.")
-    reading_rules: int = option(2, _RULES_HELP, choices=(1, 2), since=2, before=1)
+    reader_version: int = option(2, _RULES_HELP, choices=(1, 2), since=2, before=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,7 +114,7 @@ class NewImageOptions(TableFileOptions):
 
     window: tuple[float, ...] = option((), _WINDOW_HELP, since=2)
     keep_masks: bool = option(False, _MASKS_HELP, since=2)
-    reading_rules: int = option(2, _RULES_HELP, choices=(1, 2), since=2)
+    reader_version: int = option(2, _RULES_HELP, choices=(1, 2), since=2)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -101,7 +101,7 @@ def _find(data: Any, options: ImagesOptions) -> Found:
                 "Use `group_pattern`, and folders named train, val and test."
             )
         return folders.class_folders(
-            path, options.classes, folders.Search(options.keep_masks, options.reading_rules == 1)
+            path, options.classes, folders.Search(options.keep_masks, options.reader_version == 1)
         )
     if not (path.exists() and is_table(path)):
         raise InputError(f"{path} is no folder and no manifest, such as a .csv file. Check `data`.")
@@ -159,7 +159,7 @@ def read(
     ignored: Callable[[Path], bool] | None = None,
 ) -> Dataset:
     """Reads what `load` does, or one image. A folder's `ignored` files are neither read nor listed."""
-    source, former = schema.source, options.reading_rules == 1
+    source, former = schema.source, options.reader_version == 1
     search = folders.Search(bool(options.keep_masks or source.keep_masks or former), former, ignored)
     catalogue, images = _find_new(data, source, options, labelled, search)
     if source.group_pattern:

@@ -56,7 +56,7 @@ def new_stack(
         if options.window
         else model_scale(arrays_among(images), source)
     )
-    recipe = replace(recipe, version=options.reading_rules)
+    recipe = replace(recipe, version=options.reader_version)
 
     def decode(row: int, image: Input) -> Picture:
         try:
@@ -109,7 +109,7 @@ def former_model_notes(
     images: Sequence[Input], source: PictureSource, options: NewImageOptions
 ) -> tuple[str, ...]:
     """A model of the first release may have learnt from files that were misread. A few files are compared."""
-    if not source.recipe.is_former or options.reading_rules == 1:
+    if not source.recipe.is_former or options.reader_version == 1:
         return ()
     paths = [image for image in images if isinstance(image, Path)]
     for path in paths[:: max(1, len(paths) // _COMPARED_FILES)]:
@@ -123,7 +123,7 @@ def former_model_notes(
         if then.aspect != now.aspect or not np.array_equal(then.pixels, now.pixels):
             return (
                 f"Warning: files such as {path.name} are now read more correctly than when this model was "
-                "trained. If it was trained on such files, give `reading_rules=1`, or train it again.",
+                "trained. If it was trained on such files, give `reader_version=1`, or train it again.",
             )
     return ()
 

@@ -67,7 +67,7 @@ class PixelRules:
             options.channels == 1,
             options.window,
             options.middle_slice,
-            version=options.reading_rules,
+            version=options.reader_version,
         )
 
     def slice_to_read(self, name: Path | str, count: int) -> int:

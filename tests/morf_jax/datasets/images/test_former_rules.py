@@ -50,8 +50,8 @@ def test_its_model_reads_files_rightly_with_a_warning_or_as_it_did_on_request(fo
     today = settings.resolve({**FLAGS, "data": folder})
     trained = images.load(today.former().dataset_options)
     model = model_of(trained)
-    assert images.read(folder, model, NewImageOptions(reading_rules=1), True).digest == trained.digest
+    assert images.read(folder, model, NewImageOptions(reader_version=1), True).digest == trained.digest
     assert images.read(folder / "0/train/plain.png", model, NewImageOptions(), False).notes == ()
     inverse = images.read(folder / "1/test/inverse.dcm", model, NewImageOptions(), False)
     np.testing.assert_array_equal(inverse.take(np.arange(1)).squeeze(), ~DEEP)
-    assert "`reading_rules=1`" in inverse.notes[0]
+    assert "`reader_version=1`" in inverse.notes[0]
