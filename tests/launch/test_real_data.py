@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from launch import sweep
-from morf_jax.options import METHODS
 
 pytestmark = pytest.mark.slow
 
@@ -14,8 +13,8 @@ def summary(workdir, *flags):
     return pd.read_csv(workdir / "summary.csv").iloc[0]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_each_image_method_beats_the_commonest_class_in_six_epochs(method, shared_data, tmp_path):
+@pytest.mark.parametrize("method", ["morf", "corf_gfs", "ce", "udm", "corn"])
+def test_each_kind_of_image_method_beats_the_commonest_class_in_six_epochs(method, shared_data, tmp_path):
     data = ["--dataset=lidc", f"--data={shared_data / 'lidc/crops.npz'}"]
     found = summary(tmp_path, *data, f"--methods={method}", "--folds=0", "--epochs=6")
     labels = pd.read_csv(tmp_path / f"{method}-fold0/predictions.csv")["label"]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
 from ordinal_jax.data.columns.concerns import Concern
 from ordinal_jax.data.columns.source import TAIL, Column, Seen, TableSource
@@ -53,6 +52,8 @@ def compare_columns(
 
 def _unlikely(count: int, total: int, share: float, trained: int) -> bool:
     """Whether chance seldom gives so many, where `trained` rows had this `share`."""
+    from scipy.special import bdtrc  # slow to import, and training does not need it
+
     return bdtrc(count - 1, total, min(share + 1 / max(trained, 1), 1)) < _CHANCE
 
 

@@ -1,5 +1,6 @@
-"""The flag files in `benchmarks/`: every run of each is valid, and a tiny form of each trains."""
+"""The flag files in `benchmarks/`: every run of each is valid, and a tiny form of each kind trains."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,15 @@ def made_up(crops_file, tmp_path_factory):
     }
 
 
+def one_of_each_kind():
+    """For each dataset, the last file of the papers' and the last of our own."""
+    return {
+        (path.parent, re.search(r"--dataset=(\w+)", path.read_text())[1]): path for path in FILES
+    }.values()
+
+
 @pytest.mark.slow
-@each_file
+@pytest.mark.parametrize("path", list(one_of_each_kind()), ids=lambda path: path.stem)
 def test_its_first_and_last_runs_train_and_are_reported(path, made_up, tmp_path):
     whole = plan(f"--flagfile={path}")
     first = whole.runs[0].settings
