@@ -20,7 +20,14 @@ COMMANDS = [
 ]
 
 
-@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if "```python" in text])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name == "README.md" else pytest.mark.slow)  # most pages train models
+        for name, text in TEXTS.items()
+        if "```python" in text
+    ],
+)
 def test_a_pages_python_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", TEXTS[name], re.DOTALL)), {"__name__": __name__})

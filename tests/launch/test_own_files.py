@@ -86,6 +86,7 @@ def test_a_european_spreadsheet(tmp_path, capsys):
     assert "no column 'site'" in refusal(capsys, "short.csv")
 
 
+@pytest.mark.slow
 def test_images_in_a_users_own_split(tmp_path, capsys):
     random = np.random.default_rng(0)
     for row in range(16):

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from launch import predict
 
 
+@pytest.mark.slow
 def test_another_package_adds_a_method(command, tmp_path, capsys):
     site = shutil.copytree(Path(__file__).with_name("plugin"), tmp_path / "site")
     installed = site / "commonest-1.0.dist-info"

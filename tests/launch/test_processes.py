@@ -29,6 +29,7 @@ def assert_same_run(one, other, tolerance):
     assert pd.read_csv(one / "history.csv").epoch.tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_stage_resumes_to_the_same_predictions(command, morf_run, morf_flags, tmp_path):
     flags = [*morf_flags, f"--workdir={tmp_path}"]
     for written in ("config.json", "*checkpoint*", "history.csv", "model/*arrays*", "predictions.csv"):

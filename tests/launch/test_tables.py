@@ -107,6 +107,7 @@ def test_the_scale_of_the_weights_changes_nothing(trained, weighted, clinic):
     assert metrics(scaled)["mae"] == pytest.approx(metrics(weighted)["mae"])
 
 
+@pytest.mark.slow
 def test_dmtor_on_a_users_table_predicts_new_rows_as_it_did_its_test_rows(trained, clinic, tmp_path, capsys):
     run = trained(clinic, "--method=dmtor", *TASKS, "--drop=weight", "--epochs=30", "--batch_size=32")
     assert "task age 35 to <65" in capsys.readouterr().out

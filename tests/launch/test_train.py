@@ -112,6 +112,7 @@ def test_a_workdir_that_is_not_this_commands(refusal, morf_run, crops_file, tmp_
         assert "in use" in refusal()
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(morf_run, morf_flags, tmp_path, monkeypatch, capsys):
     write, flags = type(tmp_path).write_bytes, [*morf_flags, f"--workdir={tmp_path}"]
 

@@ -92,6 +92,7 @@ def test_huge_scores_give_a_distribution(fitted):
     np.testing.assert_allclose(probabilities.sum(1), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Thresholds tie")
 @pytest.mark.parametrize(
     "model", [RMTOR(lam=0), RMTOR(loss="immediate"), RMTORCV(), DMTOR(**SMALL_NET)], ids=repr
@@ -133,6 +134,7 @@ def test_a_solver_that_did_not_converge_warns():
         RMTOR(max_iter=2).fit(X, Y, TASK)
 
 
+@pytest.mark.slow
 def test_tied_thresholds_warn_and_the_rare_class_keeps_its_probability():
     y = np.where((Y == 1) & (np.arange(170) % 6 > 1), 2, Y)
     with pytest.warns(UserWarning, match="never predicted: 1 in task old"):

@@ -2,10 +2,12 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
 
+@pytest.mark.slow
 def test_the_rmtor_example_finds_its_features():
     names = runpy.run_path(str(EXAMPLES / "rmtor_in_jax.py"))
     assert names["results"].converged.all()
@@ -13,5 +15,6 @@ def test_the_rmtor_example_finds_its_features():
     assert names["maes"][2] < 0.5 < 1 < names["maes"][0]
 
 
+@pytest.mark.slow
 def test_the_dmtor_example_learns_both_tasks():
     assert runpy.run_path(str(EXAMPLES / "dmtor_in_jax.py"))["accuracy"] > 0.9

@@ -48,6 +48,7 @@ def fit(method, dataset, preset="default", **flags):
     return entry.load().fit(dataset, split, options, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "flags"),
     [
@@ -85,6 +86,7 @@ def test_a_global_model_ignores_the_task(clinic):
     np.testing.assert_array_equal(apply(inputs)[0], apply(inputs | {"task": 0 * inputs["task"]})[0])
 
 
+@pytest.mark.slow
 def test_coefficients_are_in_the_columns_own_units_with_their_stability(clinic):
     found = (
         fit("rmtor", clinic, lam=0.02, bootstrap=25)[1].tables["coefficients"].set_index(["feature", "task"])

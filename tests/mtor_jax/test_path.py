@@ -20,6 +20,7 @@ def make_rows(count, num_tasks=2):
     return Rows(features, labels, tasks, random.uniform(0.5, 2, count), 3, num_tasks)
 
 
+@pytest.mark.slow
 def test_the_curve_equals_fits_made_one_fold_at_a_time_on_two_devices():
     rows = make_rows(9000)  # enough for both devices
     path = fit_linear(rows, LinearOptions(cv_folds=3, num_lams=3, tol=1e-5)).path
@@ -36,6 +37,7 @@ def test_the_curve_equals_fits_made_one_fold_at_a_time_on_two_devices():
         assert mae == pytest.approx(np.average(errors, weights=rows.weights), abs=2e-3)
 
 
+@pytest.mark.slow
 def test_separate_tasks_equal_a_fit_for_each():
     rows, options = make_rows(100), StorOptions(lam=0.05, ridge=20, tol=1e-6)
     together = fit_linear(rows, options).result

@@ -48,6 +48,7 @@ def test_a_stopped_run_resumes(contents):
     assert pd.read_csv("stopped/history.csv")["train_seconds"][:2].tolist() == before  # not trained again
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on(contents):
     assert sweep.main([*contents["sweep"], "--folds=0,1", "--workdir=sweep"]) == 0
     assert pd.read_csv("sweep/summary.csv")["n_folds"].tolist() == [2]

@@ -28,6 +28,7 @@ def test_the_backbones_are_the_standard_ones(backbone, count):
     assert size(like["params"]) == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(4, 7, 1), (70, 2, 3)])
 def test_trimming_changes_nothing_and_can_be_undone(shape):
     network, images = Network("small", 3), np.random.default_rng(0).normal(size=(2, *shape)).astype("f")
@@ -57,6 +58,7 @@ def test_no_layer_needs_to_know_the_batch_size(backbone):
     assert outputs.shape == (batch, 3)
 
 
+@pytest.mark.slow
 def test_the_stages_make_up_the_whole():
     network, images = Network("small", 3), np.random.default_rng(0).normal(size=(2, 16, 24, 1)).astype("f")
     whole, variables = jax.jit(network.init_with_output)(jax.random.key(0), images)

@@ -31,7 +31,8 @@ def fit(name, **options):
     return model, diagnostics.tables["history"]
 
 
-@pytest.mark.parametrize("name", ["morf", pytest.param("udm", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["morf", "udm"])
 def test_two_devices_equal_one_with_augmentation(name, float64, monkeypatch):
     options = {"augment": ("mirror", "rotate", "shift", "noise"), "class_weights": "balanced", "repeats": 2}
     two, _ = fit(name, **options)
@@ -44,6 +45,7 @@ def test_two_devices_equal_one_with_augmentation(name, float64, monkeypatch):
     chex.assert_trees_all_close(*jax.device_get((one.arrays, two.arrays)), rtol=0, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_bfloat16_learns_and_stores_float32():
     model, history = fit("ce", precision="bfloat16", augment=(), epochs=10)
     assert history.loss.iloc[-1] < history.loss.iloc[0] / 2
