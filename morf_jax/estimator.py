@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 import ordinal_jax
 from ordinal_jax.errors import InputError
+from ordinal_jax.progress import is_warning
 from ordinal_jax.runs import arguments, settings
 
 
@@ -55,9 +56,8 @@ class MORF(ClassifierMixin, BaseEstimator):
         run = ordinal_jax.fit((X, names) if groups is None else (X, names, groups), **options)
         self.grades_, self.classes_ = grades, np.sort(grades)
         self.model_, self.history_, self.notes_ = run.model, run.history, run.notes
-        for note in run.notes:
-            if note.startswith("Warning"):
-                warnings.warn(note, stacklevel=2)
+        for note in filter(is_warning, run.notes):
+            warnings.warn(note, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -36,7 +36,7 @@ def cross_validate(
     settings: Settings, dataset: Dataset, splits: Sequence[Split], workdir: Path | None
 ) -> CrossValidation:
     members, fits = [], len(splits)
-    here = sum(not _is_trained(workdir, fold) for fold in range(fits))
+    here = sum(not is_trained(workdir, fold) for fold in range(fits))
     for fold, split in enumerate(splits):
         with pacing.timed(settings.began, fits=fits, fits_here=here, fits_left=fits - fold):
             members.append(_member(settings, dataset, split, fold, workdir))
@@ -79,7 +79,7 @@ def assist(settings: Settings, dataset: Dataset, splits: Sequence[Split]) -> Non
             fitting.fit_method(settings, dataset, split, None)
 
 
-def _is_trained(workdir: Path | None, fold: int) -> bool:
+def is_trained(workdir: Path | None, fold: int) -> bool:
     return bool(
         workdir and (workdir / run_folder.FOLDS / str(fold) / run_folder.MODEL / storage.SPEC).exists()
     )
@@ -89,7 +89,7 @@ def _member(
     settings: Settings, dataset: Dataset, split: Split, fold: int, workdir: Path | None
 ) -> tuple[StoredModel, Diagnostics]:
     folder = workdir / run_folder.FOLDS / str(fold) if workdir else None
-    if hosts.from_first_host(_is_trained(workdir, fold)) and folder:
+    if hosts.from_first_host(is_trained(workdir, fold)) and folder:
         log.info(f"Fold {fold} is already trained.")
         return storage.load_model(folder / run_folder.MODEL), results.read_diagnostics(folder)
     log.info(f"Fold {fold}: {len(split.train):,} rows train, and {len(split.test):,} test.")

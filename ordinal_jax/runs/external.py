@@ -11,7 +11,6 @@ from ordinal_jax.evaluation import overlap
 from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.progress import log
-from ordinal_jax.report.console import score_lines
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.runs import results, run_folder, scoring
 from ordinal_jax.runs.run_folder import Identity
@@ -38,7 +37,7 @@ def evaluate(
     with run_folder.claim(workdir, identity, str(path) if path else None):
         findings = _findings(model, predictor, dataset, rows, path)
         results.write_results(workdir, findings)
-    log.info("\n".join([*score_lines(findings.metrics), f"Report: {workdir / run_folder.REPORT}"]))
+    results.log_scores(workdir, findings.metrics)
     return findings
 
 

@@ -8,7 +8,6 @@ from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
 from ordinal_jax.progress import is_warning, log
-from ordinal_jax.report.console import score_lines
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.runs import cross_validation, fitting, results, run_folder, scoring, splitting, storage
 from ordinal_jax.runs.counts import class_counts
@@ -52,7 +51,7 @@ def run(settings: Settings, whole: Dataset, workdir: Path | None) -> Run | None:
             results.write_results(workdir, findings)
             result = Run(scoring.title(settings), findings, workdir, lambda: Model(model))
         (workdir / CHECKPOINT).unlink(missing_ok=True)
-    log.info("\n".join([*score_lines(result.metrics), f"Report: {workdir / run_folder.REPORT}"]))
+    results.log_scores(workdir, result.metrics)
     return result
 
 
@@ -98,8 +97,7 @@ def _add_subgroups(settings: Settings, dataset: Dataset, splits: list[Split], wo
         hosts.from_first_host([])
         predictions, diagnostics = None, results.read_diagnostics(workdir)
     else:
-        folders = (workdir / run_folder.FOLDS / str(fold) / run_folder.MODEL for fold in range(len(splits)))
-        if not all((folder / storage.SPEC).exists() for folder in folders):
+        if not all(cross_validation.is_trained(workdir, fold) for fold in range(len(splits))):
             raise InputError(f"`by` needs the folds' models, which {workdir} has lost. Use a new `workdir`.")
         hosts.from_first_host([[rows.tolist() for rows in split] for split in splits])
         _, predictions, diagnostics = cross_validation.cross_validate(settings, dataset, splits, workdir)

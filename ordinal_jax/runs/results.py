@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from ordinal_jax.data.tables.writing import unescape, write_csv
 from ordinal_jax.files import write_json
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.progress import log
+from ordinal_jax.report.console import score_lines
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.runs.run_folder import REPORT
 
@@ -34,6 +36,10 @@ def write_results(workdir: Path, findings: Findings) -> None:
     write_diagnostics(workdir, collect(findings))
     write_json(workdir / METRICS, findings.metrics)
     write_report(workdir / REPORT, findings)
+
+
+def log_scores(workdir: Path, metrics: dict[str, Any]) -> None:
+    log.info("\n".join([*score_lines(metrics), f"Report: {workdir / REPORT}"]))
 
 
 def add_subgroups(workdir: Path, findings: Findings) -> None:
