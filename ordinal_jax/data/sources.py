@@ -33,6 +33,24 @@ class ImageSource(Source):
     range: tuple[int, int]
 
 
+@dataclass(frozen=True, kw_only=True)
+class VolumeSource(Source):
+    """`take` gives one `(rows, depth, height, width, channels)` array of integers.
+
+    The axes run from feet to head, from front to back, and from the patient's right to the left. So a plane
+    looks like an axial slice in a DICOM viewer, and the last spatial axis is the one that a mirror reverses.
+
+    Attributes:
+        shape: depth, height, width and channels.
+        range: the two stored values that mean black and white.
+        spacing: the millimetres from one voxel to the next along the three axes.
+    """
+
+    shape: tuple[int, int, int, int]
+    range: tuple[int, int]
+    spacing: tuple[float, float, float]
+
+
 class Original(NamedTuple):
     """An image at its own size.
 
