@@ -13,6 +13,7 @@ BACKBONES = {
     "resnet50": "morf_jax.backbones.resnet:resnet50",
     "vgg16": "morf_jax.backbones.vgg:vgg16",
 }
+VOLUME_BACKBONES = BACKBONES | {"small": "morf_jax.backbones.small3d:small"}
 HEADS = {
     "ce": "morf_jax.heads.softmax:cross_entropy",
     "poisson": "morf_jax.heads.unimodal:poisson",
@@ -62,7 +63,8 @@ class ImageOptions(LoopOptions):
     augment: tuple[str, ...] = option(
         ("mirror", "shift"),
         "Random changes in training: mirror is left-right, flip is upside down, rotate is by quarter turns, "
-        "reverse is the channels' order, and warp tilts, zooms and stretches. Leave it empty for none.",
+        "reverse is the channels' order, and warp tilts, zooms and stretches. In a volume, flip and rotate "
+        "act on the axial slices, and reverse on their order. Leave it empty for none.",
         choices=AUGMENTATIONS,
     )
     average_views: bool = option(

@@ -1,4 +1,7 @@
-"""The layers that the backbones are made of. They work on `(height, width, batch, channels)`."""
+"""The layers that the backbones are made of. They work on `(height, width, batch, channels)`.
+
+The maps of volumes have their depth in front of that.
+"""
 
 from typing import Any, Protocol
 
@@ -7,18 +10,27 @@ import jax
 import jax.numpy as jnp
 
 from morf_jax.backbones.convolution import convolve
+from morf_jax.backbones.convolution3d import convolve_3d
 from morf_jax.backbones.window import Window
 from ordinal_jax.training.devices import device_mean
 
 _MOMENTUM, _EPSILON = 0.9, 1e-5
+
+Stride = int | tuple[int, ...]
+"""One for all axes, or one for each."""
 
 
 class Unit(Protocol):
     """A convolution and its batch norm, under the two given names. A backbone is a function of one."""
 
     def __call__(
-        self, conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1
+        self, conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
     ) -> jax.Array: ...
+
+
+def windows_of(x: jax.Array, size: int, stride: Stride) -> list[Window]:
+    strides = stride if isinstance(stride, tuple) else (stride,) * (x.ndim - 2)
+    return [Window(length, size, step) for length, step in zip(x.shape[:-2], strides, strict=True)]
 
 
 class Conv(nn.Module):
@@ -26,17 +38,19 @@ class Conv(nn.Module):
 
     features: int
     size: int
-    stride: int
+    stride: Stride
     dtype: Any
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        windows = [Window(length, self.size, self.stride) for length in x.shape[:2]]
+        windows = windows_of(x, self.size, self.stride)
         if self.is_initializing():
-            shape = (self.size, self.size, x.shape[-1], self.features)
+            shape = (*[self.size] * len(windows), x.shape[-1], self.features)
             self.param("kernel", nn.initializers.he_uniform(), shape, x.dtype)
             self.put_variable("windows", "kernel", windows)
         kernel: Any = self.get_variable("params", "kernel")  # `param` would refuse a trimmed one
+        if len(windows) == 3:
+            return convolve_3d(x, kernel, windows, self.dtype)
         return convolve(x, kernel, windows[0], windows[1], self.dtype)
 
 

@@ -1,18 +1,23 @@
 """A backbone, average pooling and one dense layer; and the trimming of its kernels."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from morf_jax.backbones.layers import BatchNorm, Conv
-from morf_jax.options import BACKBONES
+from morf_jax.backbones.layers import BatchNorm, Conv, Stride, Unit, windows_of
+from morf_jax.backbones.window import Window
+from morf_jax.options import BACKBONES, VOLUME_BACKBONES
 
 
 class Network(nn.Module):
     """Maps `(batch, height, width, channels)` to `(batch, num_outputs)`.
+
+    Given `(batch, depth, height, width, channels)`, it is the backbone's form for volumes.
 
     Its three stages can also be run apart, as in `network.apply(variables, images, method="feature_maps")`:
     the whole is `head(pool(feature_maps(images)))`.
@@ -34,27 +39,46 @@ class Network(nn.Module):
 
     @nn.compact
     def feature_maps(self, images: jax.Array, train: bool = False) -> jax.Array:
-        """The backbone's last maps, `(batch, rows, columns, features)`."""
+        """The backbone's last maps, `(batch, rows, columns, features)`, or with slices before the rows."""
 
         def unit(
-            conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1
+            conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
         ) -> jax.Array:
             x = Conv(features, size, stride, self.conv_dtype or x.dtype, name=conv)(x)
             return BatchNorm(train, self.axis_name, name=norm)(x)
 
-        maps = pkgutil.resolve_name(BACKBONES[self.backbone])(unit, images.transpose(1, 2, 0, 3))
-        return maps.transpose(2, 0, 1, 3)
+        maps = _backbone(self.backbone, images.ndim - 2)(unit, jnp.moveaxis(images, 0, -2))
+        return jnp.moveaxis(maps, -2, 0)
 
     def pool(self, maps: jax.Array) -> jax.Array:
         """Averages feature maps to `(batch, features)`. It needs no variables."""
         if self.pooling == "centre":
-            maps = maps[:, *(slice(side // 4, side - side // 4) for side in maps.shape[1:3])]
-        return maps.mean((1, 2))
+            maps = maps[:, *(slice(side // 4, side - side // 4) for side in maps.shape[1:-1])]
+        return maps.mean(tuple(range(1, maps.ndim - 1)))
 
     @nn.compact
     def head(self, features: jax.Array) -> jax.Array:
         """The dense layer, on the last axis."""
         return nn.Dense(self.num_outputs, param_dtype=features.dtype, name="output")(features)
+
+
+def _backbone(name: str, axes: int) -> Callable[[Unit, jax.Array], jax.Array]:
+    return pkgutil.resolve_name((VOLUME_BACKBONES if axes == 3 else BACKBONES)[name])
+
+
+def convolutions(backbone: str, shape: tuple[int, ...]) -> dict[str, tuple[list[Window], int, int]]:
+    """Each convolution's windows, channels and features, for one input of this shape. Nothing is computed."""
+    found = {}
+
+    def unit(
+        conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
+    ) -> jax.Array:
+        windows = windows_of(x, size, stride)
+        found[conv] = windows, x.shape[-1], features
+        return jnp.zeros((*(window.outputs for window in windows), 1, features))
+
+    jax.eval_shape(lambda: _backbone(backbone, len(shape) - 1)(unit, jnp.zeros((*shape[:-1], 1, shape[-1]))))
+    return found
 
 
 def trim_kernels(params: dict[str, Any], windows: dict[str, Any]) -> dict[str, Any]:

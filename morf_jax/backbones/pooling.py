@@ -10,11 +10,11 @@ from morf_jax.backbones.sparse import SparseMap
 
 
 def max_pool(x: jax.Array, size: int, padding: int) -> jax.Array:
-    """Pools `(height, width, batch, channels)` with stride 2.
+    """Pools the maps of images or volumes with stride 2.
 
     As in PyTorch, the first of equal values gets the gradient. An axis of one pixel stays.
     """
-    for axis in (0, 1):
+    for axis in range(x.ndim - 2):
         if x.shape[axis] > 1:
             x = _pool_axis(x, axis, size, padding)
     return x

@@ -1,16 +1,14 @@
-"""Starts a backbone from PyTorch weights in a safetensors file."""
+"""Starts a backbone from PyTorch weights in a safetensors file. Those for images also serve volumes."""
 
-import pkgutil
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.flax
 
+from morf_jax.backbones.network import convolutions
 from morf_jax.options import BACKBONES
 from ordinal_jax.errors import InputError
 from ordinal_jax.progress import progress_bar
@@ -42,10 +40,10 @@ def find_backbone(path: Path) -> str:
             shapes = {name: tuple(file.get_slice(name).get_shape()) for name in list(file.keys())}
     except safetensors.SafetensorError as error:
         raise InputError(f"`pretrained`: {path} is not a safetensors file ({error}).") from error
-    kernels = {name: shape for name, shape in shapes.items() if len(shape) == 4}
+    kernels = {name: shape for name, shape in shapes.items() if len(shape) >= 4}
     first_layers = [shape for name, shape in kernels.items() if name in ("conv1.weight", "features.0.weight")]
     for backbone in BACKBONES:
-        if any(kernels == _kernel_shapes(backbone, channels=shape[1]) for shape in first_layers):
+        if any(kernels == _kernel_shapes(backbone, shape) for shape in first_layers):
             return backbone
     raise InputError(
         f"`pretrained`: the convolutions in {path} are not those of {', '.join(BACKBONES)}. "
@@ -53,16 +51,13 @@ def find_backbone(path: Path) -> str:
     )
 
 
-def _kernel_shapes(backbone: str, channels: int) -> dict[str, tuple[int, ...]]:
-    """A backbone's kernels as PyTorch stores them."""
-    shapes: dict[str, tuple[int, ...]] = {}
-
-    def unit(conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1) -> jax.Array:
-        shapes[f"{conv}.weight"] = (features, x.shape[-1], size, size)
-        return jnp.zeros((1, 1, 1, features))
-
-    jax.eval_shape(lambda: pkgutil.resolve_name(BACKBONES[backbone])(unit, jnp.zeros((1, 1, 1, channels))))
-    return shapes
+def _kernel_shapes(backbone: str, first_layer: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+    """A backbone's kernels as PyTorch stores them, for the channels and the axes of this first one."""
+    layers = convolutions(backbone, (*[1] * len(first_layer[2:]), first_layer[1]))
+    return {
+        f"{name}.weight": (features, channels, *(window.size for window in windows))
+        for name, (windows, channels, features) in layers.items()
+    }
 
 
 def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, dict[str, Any]]:
@@ -82,13 +77,14 @@ def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, d
     params: dict[str, Any] = {}
     statistics: dict[str, Any] = {}
     for name in like["windows"]:
-        height, width, channels, features = like["params"][name]["kernel"].shape
-        rgb = tensors.get(f"{name}.weight", np.empty(0)).shape[1:2] == (3,)
-        kernel = take(f"{name}.weight", (features, 3 if rgb else channels, height, width)).transpose(
-            2, 3, 1, 0
-        )
-        if kernel.shape[2] != channels:  # a grey image, or a stack of equal planes, acts as it did in RGB
-            kernel = np.repeat(kernel.sum(2, keepdims=True) / channels, channels, axis=2)
+        *taps, channels, features = like["params"][name]["kernel"].shape
+        stored = tensors.get(f"{name}.weight", np.empty(0)).shape
+        shape = (features, 3 if stored[1:2] == (3,) else channels, *(taps[-2:] if len(stored) == 4 else taps))
+        kernel = np.moveaxis(take(f"{name}.weight", shape), (1, 0), (-2, -1))
+        if kernel.shape[-2] != channels:  # a grey image, or a stack of equal planes, acts as it did in RGB
+            kernel = np.repeat(kernel.sum(-2, keepdims=True) / channels, channels, axis=-2)
+        if kernel.ndim < len(taps) + 2:  # so does a volume of equal slices (Carreira and Zisserman, 2017)
+            kernel = np.repeat(kernel[None] / taps[0], taps[0], axis=0)
         params[name] = {"kernel": kernel}
     for name, layer in like["batch_stats"].items():
         scale, bias, mean, var = (

@@ -1,7 +1,6 @@
 """What a backbone's step costs, and how fast this machine works it off."""
 
 import math
-import pkgutil
 import statistics
 import time
 
@@ -10,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from morf_jax.backbones.convolution import convolve
+from morf_jax.backbones.network import convolutions
 from morf_jax.backbones.window import Window
-from morf_jax.options import BACKBONES
 
 _SIDE, _BATCH, _FEATURES = 16, 32, 128
 _SECONDS = 0.4
@@ -19,21 +18,16 @@ _SECONDS = 0.4
 _EFFICIENCY = 0.5
 
 
-def multiply_adds(backbone: str, height: int, width: int) -> int:
-    """Of the convolutions, for one colour image.
+def multiply_adds(backbone: str, *size: int, channels: int = 3) -> int:
+    """Of the convolutions, for one image or volume.
 
     >>> round(multiply_adds("resnet18", 224, 224) / 1e9, 2)  # as in He et al.'s Table 1
     1.81
     """
-    counts = []
-
-    def unit(conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: int = 1) -> jax.Array:
-        shape = (-(-x.shape[0] // stride), -(-x.shape[1] // stride), 1, features)
-        counts.append(math.prod(shape) * size**2 * x.shape[-1])
-        return jnp.zeros(shape)
-
-    jax.eval_shape(lambda: pkgutil.resolve_name(BACKBONES[backbone])(unit, jnp.zeros((height, width, 1, 3))))
-    return sum(counts)
+    return sum(
+        math.prod(window.outputs * window.size for window in windows) * before * after
+        for windows, before, after in convolutions(backbone, (*size, channels)).values()
+    )
 
 
 def training_speed(precision: str) -> float:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from morf_jax.augment import augment, mean_over_views
+from morf_jax.augment import augment, check_augmentations, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
 from morf_jax.methods import timing
 from morf_jax.methods.optimizer import make_optimizer
@@ -17,9 +17,8 @@ from morf_jax.methods.texture import texture
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.data.splits import Split
-from ordinal_jax.errors import InputError
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
 from ordinal_jax.training.batches import Batches
@@ -97,10 +96,11 @@ class Recipe:
     """
 
     def __init__(self, dataset: Dataset, split: Split, options: ImageOptions, num_outputs: int) -> None:
-        source = dataset.source_as(ImageSource)
-        height, width, _ = source.shape
-        if "rotate" in options.augment and height != width:
-            raise InputError(f"`augment=rotate` needs square images, not {height}×{width}. Leave rotate out.")
+        source = (
+            dataset.source if isinstance(dataset.source, VolumeSource) else dataset.source_as(ImageSource)
+        )
+        self._spacing = source.spacing if isinstance(source, VolumeSource) else None
+        check_augmentations(options.augment, source.shape, self._spacing)
         backbone = _backbone(options)
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)
@@ -124,7 +124,8 @@ class Recipe:
 
     def prepare(self, batch: Batch, key: jax.Array) -> Batch:
         """Scales and augments a device's share of a batch."""
-        images = augment(key, _in_range(self.spec.range, batch.inputs), self._options.augment, AXIS)
+        pixels = _in_range(self.spec.range, batch.inputs)
+        images = augment(key, pixels, self._options.augment, AXIS, self._spacing)
         return batch._replace(inputs=_standardised(self.spec, images))
 
     def forward(

@@ -12,7 +12,7 @@ import scipy.ndimage
 from PIL import Image
 
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.evaluation.predictor import Predictor
 
 _LARGEST_SIDE = 256
@@ -54,9 +54,11 @@ def data_url(picture: np.ndarray) -> str:
 def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """`|gradient × (input - mean)|` of the expected class, summed over channels: `(rows, height, width)`.
 
-    The mean is each channel's own, so a plane that is all padding adds nothing.
+    The mean is each channel's own, so a plane that is all padding adds nothing. Volumes give
+    `(rows, depth, height, width)`.
     """
-    black, white = dataset.source_as(ImageSource).range
+    source = dataset.source if isinstance(dataset.source, VolumeSource) else dataset.source_as(ImageSource)
+    black, white = source.range
     margin = 1e-3 * (white - black)  # inside the clipping, where the gradient is not cut off
 
     def expected_class(image: jax.Array, arrays: Any) -> jax.Array:
@@ -66,4 +68,5 @@ def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.nda
     gradient, arrays = jax.jit(jax.grad(expected_class)), jax.device_put(predictor.arrays)
     images = dataset.take(rows).astype(np.float32).clip(black + margin, white - margin)
     gradients = np.stack([gradient(image, arrays) for image in images])
-    return np.abs(gradients * (images - images.mean((1, 2), float, keepdims=True))).sum(-1)
+    means = images.mean(tuple(range(1, images.ndim - 1)), float, keepdims=True)
+    return np.abs(gradients * (images - means)).sum(-1)
