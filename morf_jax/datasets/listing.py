@@ -14,12 +14,14 @@ from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.data.tables.table import Table
 
 
-def listed_paths(table: Table, wanted_by: str, every_one: bool = True) -> tuple[list[str], list[Path]]:
-    """The column `path` with forward slashes, and the files. Relative paths start at the table's folder.
+def listed_paths(
+    table: Table, wanted_by: str, every_one: bool = True, column: str = "path"
+) -> tuple[list[str], list[Path]]:
+    """A column's paths with forward slashes, and the files. Relative paths start at the table's folder.
 
     Without `every_one`, missing files are refused only if all are missing.
     """
-    column = table.require("path", wanted_by)
+    column = table.require(column, wanted_by)
     names = [name.replace("\\", "/") for name in table.frame[column]]
     paths = as_on_disk(table.path.parent / name for name in names)
     missing = np.array(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import pandas as pd
 from morf_jax.datasets.damage import DamagedFile
 from morf_jax.datasets.images import masks
 from morf_jax.datasets.images.depths import depth_remark, dim_bits, mixture_notes
-from morf_jax.datasets.images.formats import Input
 from morf_jax.datasets.images.pixels import WHITE, PixelRules
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.images.stack import Stack, Stored
@@ -40,7 +40,8 @@ class Catalogue:
     masks: frozenset[int] = frozenset()
 
 
-Found = tuple[Catalogue, Sequence[Input]]
+Found = tuple[Catalogue, Sequence[Any]]
+"""With each row's image or volume, not yet decoded."""
 
 
 def new_source(

@@ -26,7 +26,7 @@ from morf_jax.datasets.images.npz import is_npz, read_npz
 from morf_jax.datasets.images.pixels import PixelRules
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.listing import with_classes
-from morf_jax.datasets.options import BusiOptions, ImagesOptions, NewImageOptions
+from morf_jax.datasets.options import BusiOptions, CatalogueOptions, ImagesOptions, NewImageOptions
 from morf_jax.datasets.survey import Survey
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.sources import Schema
@@ -77,17 +77,28 @@ def _find(data: Any, options: ImagesOptions) -> Found:
         raise InputError(
             "`dataset=images` needs `data`: a folder with one folder for each class, or a manifest."
         )
+    return find_samples(data, options, folders.Search(options.keep_masks, options.reader_version == 1))
+
+
+def find_samples(
+    data: Any,
+    options: CatalogueOptions,
+    search: folders.Search,
+    lister: manifests.Lister = manifests.listed_images,
+    split: memory.Splitter | None = None,
+) -> Found:
+    """The samples to train on. The last three arguments find those in folders, manifests and arrays."""
     if options.group and options.group_pattern:
         raise InputError("`group` and `group_pattern` both say who the patient is. Drop one.")
     if isinstance(data, pd.DataFrame):
-        return manifests.manifest(frame_table(data, options), options)
+        return manifests.manifest(frame_table(data, options), options, lister)
     if not isinstance(data, Path) or is_npz(data):
         if options.group or options.split_column:
             raise InputError(
                 "`group` and `split_column` name a manifest's columns, and this data has none. "
                 "With arrays, give the patients as `(images, labels, groups)`."
             )
-        given = read_npz(data) if isinstance(data, Path) else memory.unpack(data)
+        given = read_npz(data, None, split) if isinstance(data, Path) else memory.unpack(data, None, split)
         if given.parts is not None and "train" not in given.parts:
             raise InputError(f"{given.name} has no train_images. Add the images to learn from.")
         if given.groups is not None and options.group_pattern:
@@ -100,12 +111,10 @@ def _find(data: Any, options: ImagesOptions) -> Found:
                 f"`group` and `split_column` name a manifest's columns, and {path} is a folder. "
                 "Use `group_pattern`, and folders named train, val and test."
             )
-        return folders.class_folders(
-            path, options.classes, folders.Search(options.keep_masks, options.reader_version == 1)
-        )
+        return folders.class_folders(path, options.classes, search)
     if not (path.exists() and is_table(path)):
         raise InputError(f"{path} is no folder and no manifest, such as a .csv file. Check `data`.")
-    return manifests.manifest(read_table(path, options), options)
+    return manifests.manifest(read_table(path, options), options, lister)
 
 
 def _warnings(catalogue: Catalogue, options: ImagesOptions) -> tuple[str, ...]:

@@ -25,15 +25,23 @@ def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> 
     """Merges the groups of similar images. `thumbnails` has one picture for each of the dataset's rows."""
     vectors = _unit_vectors(thumbnails.take(thumbnails.pictures, "uint16", 1, WHITE))
     (sets,) = _similar_sets(vectors, [similarity])
+    if len(np.unique(sets)) == len(sets):
+        return replace(dataset, notes=(*dataset.notes, "No near-duplicate images were found."))
+    codes = np.unique(dataset.groups, return_inverse=True)[1]
+    joined = with_sets_joined(dataset, sets, "images are near-duplicates")
+    doubts = _size_warnings(vectors, codes, _merged_groups(codes, sets), similarity)
+    return replace(joined, notes=(*joined.notes, *doubts))
+
+
+def with_sets_joined(dataset: Dataset, sets: np.ndarray, what: str) -> Dataset:
+    """Merges the groups of rows in one set, and lists those rows. `what` goes on from their number."""
     twins = pd.DataFrame({"id": dataset.ids, "set": sets, "label": dataset.labels})
     twins = twins[twins.duplicated("set", keep=False)].sort_values("set", kind="stable")
-    if twins.empty:
-        return replace(dataset, notes=(*dataset.notes, "No near-duplicate images were found."))
     names, codes = np.unique(dataset.groups, return_inverse=True)
     merged = _merged_groups(codes, sets)
     first_name = names[np.unique(merged, return_index=True)[1]]
     note = (
-        f"{len(twins):,} images are near-duplicates, in {twins['set'].nunique():,} sets, "
+        f"{len(twins):,} {what}, in {twins['set'].nunique():,} sets, "
         f"{(twins.groupby('set')['label'].nunique() > 1).sum():,} of them across classes. "
         "Each set is one group, so a grouped split keeps it on one side."
     )
@@ -43,7 +51,7 @@ def group_duplicates(dataset: Dataset, thumbnails: Stack, similarity: float) -> 
     return replace(
         dataset,
         groups=first_name[merged[codes]],
-        notes=(*dataset.notes, note, *_size_warnings(vectors, codes, merged, similarity)),
+        notes=(*dataset.notes, note),
         listings={**dataset.listings, "duplicates": listing.reset_index(drop=True)},
     )
 

@@ -22,14 +22,18 @@ LeftOut = list[tuple[str, str]]
 
 
 class Search(NamedTuple):
-    """Which files are samples. `former` goes by the first release's rules; `ignored` files are not listed."""
+    """Which files are samples. `former` goes by the first release's rules; `ignored` files are not listed.
+
+    `below` finds samples other than images: their paths from a folder, and the other files.
+    """
 
     keep_masks: bool = False
     former: bool = False
     ignored: Callable[[Path], bool] | None = None
+    below: Callable[[Path], tuple[list[Path], LeftOut]] | None = None
 
 
-def _images_below(root: Path, classes: Sequence[str], search: Search) -> tuple[list[Path], LeftOut]:
+def _image_files(root: Path, search: Search) -> tuple[list[Path], LeftOut]:
     """The images' paths from `root`, and the other files."""
     images, left_out = [], []
     for path in files_below(root):
@@ -42,6 +46,11 @@ def _images_below(root: Path, classes: Sequence[str], search: Search) -> tuple[l
             left_out.append((path.relative_to(root).as_posix(), f"it {cause}"))
     if not images:
         raise InputError(f"{root} holds no image ({FORMATS}). Check the path.")
+    return images, left_out
+
+
+def _images_below(root: Path, classes: Sequence[str], search: Search) -> tuple[list[Path], LeftOut]:
+    images, left_out = search.below(root) if search.below else _image_files(root, search)
     if search.keep_masks:
         return images, left_out
     are_masks = masks.find_masks([path.as_posix() for path in images], classes)

@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from morf_jax.datasets.images.assembly import Catalogue, Found
 from morf_jax.datasets.listing import column_or, listed_labels, listed_paths, passed_over
-from morf_jax.datasets.options import ImagesOptions
+from morf_jax.datasets.options import CatalogueOptions
 from ordinal_jax.data.classes import encode_groups, encode_labels, encode_parts
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
@@ -17,17 +19,44 @@ from ordinal_jax.errors import InputError
 _MANIFEST = "a manifest of images"
 
 
-def manifest(table: Table, options: ImagesOptions) -> Found:
+class Listed(NamedTuple):
+    """What the rows of a manifest point to.
+
+    Attributes:
+        column: the one that names the files.
+        files: each row's file as it is written there, which is its group unless it names a patient.
+        keys: equal for two rows that list the same sample.
+    """
+
+    column: str
+    ids: np.ndarray
+    files: np.ndarray
+    samples: Sequence[Any]
+    keys: Sequence[Hashable]
+
+
+Lister = Callable[[Table, bool], Listed]
+
+
+def listed_images(table: Table, labelled: bool) -> Listed:
+    column = table.require("path", _MANIFEST)
+    names, paths = listed_paths(table, _MANIFEST, every_one=labelled)
+    if labelled and (folders := np.array([path.is_dir() for path in paths])).any():
+        cause = "is no file. List each image or, for a folder of slices, give `dataset=volumes`."
+        raise table.refusal(column, folders, cause)
+    return Listed(column, np.array(names), np.array(names), paths, [os.path.realpath(path) for path in paths])
+
+
+def manifest(table: Table, options: CatalogueOptions, lister: Lister = listed_images) -> Found:
     """A manifest to train on."""
     label = table.require("label", _MANIFEST)
     classes = options.classes or table.orders.get(label, ())
     labels, classes = encode_labels(table.frame[label], classes, f"{table.path}, column {label!r},")
     group = table.require(options.group, "`group`") if options.group else "group"
-    catalogue, paths = _listed(table, labels, classes, group, labelled=True)
-    repeated = np.ones(len(paths), bool)
-    repeated[np.unique([os.path.realpath(path) for path in paths], return_index=True)[1]] = False
-    if repeated.any():
-        raise table.refusal(table.require("path", _MANIFEST), repeated, "is listed twice. Keep one row.")
+    listed = lister(table, True)
+    catalogue, paths = _catalogued(table, listed, labels, classes, group)
+    if (repeated := pd.Series(listed.keys).duplicated().to_numpy()).any():
+        raise table.refusal(listed.column, repeated, "is listed twice. Keep one row.")
     if options.split_column:
         column = table.require(options.split_column, "`split_column`")
         catalogue = replace(
@@ -39,20 +68,20 @@ def manifest(table: Table, options: ImagesOptions) -> Found:
     return catalogue, paths
 
 
-def new_manifest(table: Table, classes: tuple[str, ...], labelled: bool, group: str | None) -> Found:
-    return _listed(table, listed_labels(table, classes, labelled), classes, group or "group", labelled)
+def new_manifest(
+    table: Table, classes: tuple[str, ...], labelled: bool, group: str | None, lister: Lister = listed_images
+) -> Found:
+    labels = listed_labels(table, classes, labelled)
+    return _catalogued(table, lister(table, labelled), labels, classes, group or "group")
 
 
-def _listed(
-    table: Table, labels: np.ndarray, classes: tuple[str, ...], group: str, labelled: bool
-) -> tuple[Catalogue, list[Path]]:
-    names, paths = listed_paths(table, _MANIFEST, every_one=labelled)
-    if labelled and (folders := np.array([path.is_dir() for path in paths])).any():
-        raise table.refusal(table.require("path", _MANIFEST), folders, "is no file. List each image.")
-    groups, notes = encode_groups(column_or(table, group, ""), np.array(names))
+def _catalogued(
+    table: Table, listed: Listed, labels: np.ndarray, classes: tuple[str, ...], group: str
+) -> Found:
+    groups, notes = encode_groups(column_or(table, group, ""), listed.files)
     catalogue = Catalogue(
         name=str(table.path),
-        ids=np.array(names),
+        ids=listed.ids,
         groups=groups,
         labels=labels,
         classes=classes,
@@ -60,7 +89,7 @@ def _listed(
         notes=table.notes + notes,
         left_out=passed_over(table),
     )
-    return catalogue, paths
+    return catalogue, listed.samples
 
 
 def groups_by_pattern(catalogue: Catalogue, pattern: str, required: bool) -> Catalogue:

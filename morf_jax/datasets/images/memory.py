@@ -1,7 +1,7 @@
 """Finds the images, labels and patients in what a Python caller gives in place of a path."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,20 +28,24 @@ class Given(NamedTuple):
 
     name: str
     ids: np.ndarray
-    images: list[Input]
+    images: list[Any]
     labels: Any = None
     groups: Any = None
     parts: np.ndarray | None = None
 
 
-def unpack(data: Any, channels: int | None = None) -> Given:
+Splitter = Callable[[Any, int | None], list[Any]]
+"""Finds the samples in a batch, as `images_in` does."""
+
+
+def unpack(data: Any, channels: int | None = None, split: Splitter | None = None) -> Given:
     """`channels` is the model's, if there is one. An array's id is its row's number, from 0.
 
     For training the numbers have leading zeros. Folds are dealt in the order of the ids, and so come out as
     they do for the same images in files.
     """
     batch, *columns = data if _has_labels(data) else (data,)
-    images = images_in(batch, channels)
+    images = (split or images_in)(batch, channels)
     digits = 0 if channels else len(str(len(images) - 1))
     ids = [
         image.as_posix() if isinstance(image, Path) else str(row).zfill(digits)

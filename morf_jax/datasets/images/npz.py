@@ -7,7 +7,7 @@ import numpy as np
 
 from morf_jax.datasets.damage import decoding
 from morf_jax.datasets.images.formats import Input
-from morf_jax.datasets.images.memory import Given, images_in
+from morf_jax.datasets.images.memory import Given, Splitter, images_in
 from morf_jax.datasets.limits import MAX_NPZ_BYTES, check_limit
 from ordinal_jax.data.classes import quoted
 from ordinal_jax.errors import InputError
@@ -19,7 +19,7 @@ def is_npz(path: Path) -> bool:
     return path.suffix.lower() == ".npz" and path.is_file()
 
 
-def read_npz(path: Path, channels: int | None = None) -> Given:
+def read_npz(path: Path, channels: int | None = None, split: Splitter | None = None) -> Given:
     """Every part that the file has. An image's id is its part and its row there, as in `test/0`."""
     with decoding(path, "a .npz file"):
         with zipfile.ZipFile(path) as archive:
@@ -33,7 +33,7 @@ def read_npz(path: Path, channels: int | None = None) -> Given:
         images_key, labels_key = _keys(part)
         if not np.size(arrays.get(images_key, ())):
             continue
-        found = images_in(_with_channels(arrays[images_key]), channels)
+        found = (split or images_in)(_with_channels(arrays[images_key]), channels)
         grades = arrays.get(labels_key, np.full(len(found), ""))
         if grades.shape not in ((len(found),), (len(found), 1)):
             raise InputError(
