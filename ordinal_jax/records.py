@@ -1,7 +1,10 @@
 """Turns the frozen dataclasses that a model stores into JSON, and back."""
 
+import contextlib
 import dataclasses
+import typing
 from collections.abc import Mapping
+from types import UnionType
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,5 +23,12 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(content: Any, kind: type[Record]) -> Record:
-    """Raises a `ValueError` that names the field if `content` is no such record."""
-    return msgspec.convert(content, kind)
+    """Raises a `ValueError` that names the field if `content` is no such record.
+
+    Of a union of records, the first that fits is taken.
+    """
+    *others, last = typing.get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    for other in others:
+        with contextlib.suppress(msgspec.ValidationError):
+            return msgspec.convert(content, other)
+    return msgspec.convert(content, last)

@@ -41,10 +41,15 @@ class LidcOptions(CropOptions):
         3, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
     )
     hu_window: tuple[int, ...] = option((-1000, 400), "The HU that are black and white. Outlines have no HU.")
+    as_volumes: bool = option(
+        False, "Give each whole cube to a 3-D network, instead of its central `planes` to a 2-D one.", since=2
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_window("hu_window", self.hu_window)
+        if self.as_volumes and self.planes not in (3, CUBE):  # those of the presets
+            raise InputError("`as_volumes` reads all the planes of a cube. Drop `planes`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +93,9 @@ class BusiOptions(PixelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagesOptions(PixelOptions, TableFileOptions):
+class CatalogueOptions(DatasetOptions, TableFileOptions):
+    """What folders and manifests say of a user's own images or volumes."""
+
     classes: tuple[str, ...] = option((), "The grades, lowest first. Needed unless they are numbers.")
     group: str | None = option(None, "The column, such as the patient, whose rows are never split.")
     group_pattern: str | None = option(
@@ -96,6 +103,10 @@ class ImagesOptions(PixelOptions, TableFileOptions):
         "A regular expression whose first bracket finds the patient in a file's name, such as ^(p[0-9]+)_.",
     )
     split_column: str | None = option(None, "The column that says train, validation, calibration or test.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImagesOptions(PixelOptions, CatalogueOptions):
     duplicate_similarity: float | None = option(None, _DUPLICATES_HELP, above=0, maximum=1)
     keep_masks: bool = option(False, _MASKS_HELP, since=2, before=True)
 

@@ -5,19 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import DatasetOptions, Entry
 
 
 class Survey(NamedTuple):
-    """`counts` are the rows of each grade. The size is that of a typical image, before any resizing."""
+    """`counts` are the rows of each grade. The size is that of a typical image, before any resizing.
+
+    Only volumes have a `depth`. Their size is that of the region to be read, in voxels as fine as the scans'.
+    """
 
     counts: dict[str, int]
     own_training_rows: int | None
     height: int
     width: int
     colour: bool
+    depth: int | None = None
 
     @classmethod
     def of(
@@ -30,7 +34,8 @@ class Survey(NamedTuple):
     ) -> "Survey":
         counts = {name: int(np.sum(labels == number)) for number, name in enumerate(classes)}
         own = None if parts is None else int(np.sum(parts == "train"))
-        return cls(counts, own, max(1, round(size[0])), max(1, round(size[1])), bool(colour))
+        *depth, height, width = (max(1, round(side)) for side in size)
+        return cls(counts, own, height, width, bool(colour), *depth)
 
 
 def survey_images(entry: Entry, options: DatasetOptions, data: Any) -> Survey:
@@ -41,6 +46,8 @@ def survey_images(entry: Entry, options: DatasetOptions, data: Any) -> Survey:
     if hasattr(module, "survey"):
         return module.survey(options, data)
     dataset = module.load(options)
+    if isinstance(dataset.source, VolumeSource):
+        return Survey.of(dataset.classes, dataset.labels, dataset.parts, dataset.source.shape[:3], False)
     source = dataset.source_as(ImageSource)
     colour = source.kind == "image" and source.shape[2] == 3
-    return Survey.of(dataset.classes, dataset.labels, dataset.parts, source.shape, colour)
+    return Survey.of(dataset.classes, dataset.labels, dataset.parts, source.shape[:2], colour)

@@ -6,6 +6,7 @@ Each source's reader is imported where it is needed, so that a run from the cach
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOpti
 from morf_jax.datasets.walk import files_below
 from ordinal_jax.cache import digest, file_digest
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
-from ordinal_jax.data.sources import ImageSource, Schema
+from ordinal_jax.data.sources import ImageSource, Schema, VolumeSource
 from ordinal_jax.data.tables.reading import is_table, read_table
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
@@ -45,15 +46,34 @@ class NoduleSource(ImageSource):
 
     crop: str
 
+    @property
+    def planes(self) -> int:
+        return self.shape[2]
 
-Source = NoduleSource
+
+@dataclass(frozen=True, kw_only=True)
+class CubeSource(VolumeSource):
+    """Those cubes whole. Under `crop=diameter` each has its own spacing, and 1 mm stands for them all."""
+
+    kind: str
+    crop: str
+
+    @property
+    def planes(self) -> int:
+        return self.shape[0]
+
+
+Source = CubeSource | NoduleSource
 
 
 def load(options: LidcOptions) -> Dataset:
     crops = prepare(options)
     black, white = (0, OUTLINE_WHITE) if crops.kind == "outline" else options.hu_window
-    source = NoduleSource(
-        kind=crops.kind, shape=(CUBE, CUBE, options.planes), range=(black, white), crop=crops.crop
+    facts: dict[str, Any] = {"kind": crops.kind, "range": (black, white), "crop": crops.crop}
+    source = (
+        CubeSource(shape=(CUBE, CUBE, CUBE, 1), spacing=(1.0, 1.0, 1.0), **facts)
+        if options.as_volumes
+        else NoduleSource(shape=(CUBE, CUBE, options.planes), **facts)
     )
     return _rated_dataset(str(options.data), crops, source, labelled=True)
 
@@ -68,12 +88,12 @@ def prepare(options: CropOptions) -> Crops:
     return _not_empty(str(options.data), crops.with_readers(options.min_readers))
 
 
-def read(path: Path, schema: Schema[NoduleSource], options: CentreOptions, labelled: bool) -> Dataset:
+def read(path: Path, schema: Schema[Source], options: CentreOptions, labelled: bool) -> Dataset:
     """Reads a crops file, a download of LIDC-IDRI, or a table of scans and nodule centres."""
     return with_classes(_read(path, schema.source, options, labelled), schema.classes)
 
 
-def _read(path: Path, source: NoduleSource, options: CentreOptions, labelled: bool) -> Dataset:
+def _read(path: Path, source: Source, options: CentreOptions, labelled: bool) -> Dataset:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a crops file (.npz) or a list of nodules (.csv).")
     if path.is_file() and path.suffix.lower() != ".npz":
@@ -95,7 +115,7 @@ def _read(path: Path, source: NoduleSource, options: CentreOptions, labelled: bo
     return _rated_dataset(str(path), _not_empty(str(path), crops), replace(source, kind=crops.kind), labelled)
 
 
-def _listed_nodules(table: Table, source: NoduleSource, options: CentreOptions, labelled: bool) -> Dataset:
+def _listed_nodules(table: Table, source: Source, options: CentreOptions, labelled: bool) -> Dataset:
     from morf_jax.datasets.lidc.centres import centre_crops
 
     labels = listed_labels(table, CLASSES, labelled)
@@ -137,7 +157,7 @@ def _not_empty(name: str, crops: Crops) -> Crops:
     return crops
 
 
-def _check_kind(path: Path, kind: str, source: NoduleSource) -> None:
+def _check_kind(path: Path, kind: str, source: Source) -> None:
     trained = source.kind
     if trained == "outline" != kind:
         remedy = (
@@ -145,7 +165,7 @@ def _check_kind(path: Path, kind: str, source: NoduleSource) -> None:
         )
     elif kind == "outline" != trained:
         remedy = "Give it CT, or train on the outlines, without `data`."
-    elif kind != trained and source.shape[2] > 1:
+    elif kind != trained and source.planes > 1:
         remedy = f"Only their middle planes are alike: train with `planes=1`, or on {KINDS[kind]}."
     else:
         return
@@ -161,7 +181,7 @@ def grade(scores: np.ndarray) -> np.ndarray:
     return (scores > SCORE_CUTS[0]).astype(int) + (scores >= SCORE_CUTS[1])
 
 
-def _rated_dataset(name: str, crops: Crops, source: NoduleSource, labelled: bool) -> Dataset:
+def _rated_dataset(name: str, crops: Crops, source: Source, labelled: bool) -> Dataset:
     if labelled:
         require_arrays(name, crops.arrays, "malignancy_mean", "patient_id")
     scores = crops.arrays.get("malignancy_mean", np.full(len(crops), np.nan)).astype(float)
@@ -175,16 +195,20 @@ def _rated_dataset(name: str, crops: Crops, source: NoduleSource, labelled: bool
     return replace(dataset, scores=scores, score_cuts=SCORE_CUTS) if rated.all() else dataset
 
 
-def _dataset(crops: Crops, source: NoduleSource, labels: np.ndarray) -> Dataset:
-    ids, planes = crops.arrays["nodule_id"], source.shape[2]
+def _dataset(crops: Crops, source: Source, labels: np.ndarray) -> Dataset:
+    ids, planes = crops.arrays["nodule_id"], source.planes
     first = _MIDDLE - (planes - 1) // 2
     images = np.ascontiguousarray(crops.arrays["volume"][:, first : first + planes].transpose(0, 2, 3, 1))
+
+    def cubes(rows: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.moveaxis(images[rows], -1, 1))[..., None]
+
     dataset = Dataset(
         ids=ids,
         groups=crops.arrays.get("patient_id", ids),
         labels=labels,
         classes=CLASSES,
-        take=images.__getitem__,
+        take=cubes if isinstance(source, CubeSource) else images.__getitem__,
         source=source,
         digest=digest(images),
         remarks=_remarks(crops) if crops.kind == "cube" else None,

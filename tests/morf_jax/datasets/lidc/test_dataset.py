@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from morf_jax.datasets.lidc.crops import Crops, read_crops, write_crops
-from morf_jax.datasets.lidc.dataset import load, read
+from morf_jax.datasets.lidc.dataset import Source, load, read
 from morf_jax.datasets.options import CentreOptions, LidcOptions
 from ordinal_jax.data.dataset import UNLABELLED
 from ordinal_jax.errors import InputError
+from ordinal_jax.records import from_json, to_json
 
 VOLUME = np.random.default_rng(0).integers(-1024, 400, (4, 32, 32, 32)).astype(np.int16)
 ARRAYS = {
@@ -45,6 +46,24 @@ def test_central_planes_become_channels(saved, planes, chosen):
     np.testing.assert_array_equal(dataset.take(ROWS[::-1]), np.moveaxis(VOLUME[::-1, chosen], 1, -1))
     assert (dataset.source.shape, dataset.source.range) == ((32, 32, planes), (-900, 100))
     assert dataset.labels.tolist() == [0, 1, 1, 2]
+
+
+def test_whole_cubes_become_volumes(saved, model_of):
+    dataset = load(LidcOptions(data=str(saved()), as_volumes=True))
+    np.testing.assert_array_equal(dataset.take(ROWS[::-1]), VOLUME[::-1, ..., None])
+    assert (dataset.source.shape, dataset.source.spacing) == ((32, 32, 32, 1), (1, 1, 1))
+    again = read(saved(), model_of(dataset), CentreOptions(), labelled=False)
+    np.testing.assert_array_equal(again.take(ROWS), VOLUME[..., None])
+    with pytest.raises(InputError, match="trained on whole CT cubes"):
+        read(saved("slabs.npz", kind="slab"), model_of(dataset), CentreOptions(), labelled=False)
+    with pytest.raises(InputError, match="Drop `planes`"):
+        LidcOptions(as_volumes=True, planes=1)
+
+
+@pytest.mark.parametrize("as_volumes", [False, True])
+def test_a_stored_source_opens_as_what_it_was(saved, as_volumes):
+    source = load(LidcOptions(data=str(saved()), as_volumes=as_volumes)).source
+    assert from_json(to_json(source), Source) == source
 
 
 def test_the_cache_follows_the_files_content(saved, tmp_path, monkeypatch):
