@@ -64,7 +64,7 @@ def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:
     labels = np.append(known_labels(dataset.classes, classes), UNLABELLED)[dataset.labels]
     lost = int((labels != dataset.labels)[labels == UNLABELLED].sum())
     notes = (f"{lost:,} rows have a grade that the model lacks, and count as unlabelled.",) if lost else ()
-    return replace(dataset, labels=labels, classes=tuple(classes), notes=dataset.notes + notes)
+    return replace(dataset, labels=labels, classes=tuple(classes), readers=None, notes=dataset.notes + notes)
 
 
 def passed_over(table: Table) -> list[tuple[str, str]]:

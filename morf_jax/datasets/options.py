@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
-from ordinal_jax.options import DatasetOptions, Entry, option
+from ordinal_jax.options import DatasetOptions, Entry, Options, option
 
 CUBE = 32
 """Voxels along each side of a nodule's crop."""
@@ -16,6 +16,7 @@ _FITS = ("pad", "crop", "stretch")
 _FIT_HELP = "How an image of other proportions is made to fit."
 _CHANNELS_HELP = "1 for grey and 3 for colour. Unset: colour if any image has it."
 _WINDOW_HELP = "The values that are black and white in images of over 8 bits."
+_LABEL_HELP = "The manifest's column of grades, or a column for each of several readers."
 _MASKS_HELP = "Read files such as a_mask.png and masks/a.png as images, instead of leaving them out."
 _RULES_HELP = "1 reads files as version 0.1 did, faults included, for the runs and models of that version."
 _DUPLICATES_HELP = (
@@ -96,6 +97,7 @@ class BusiOptions(PixelOptions):
 class CatalogueOptions(DatasetOptions, TableFileOptions):
     """What folders and manifests say of a user's own images or volumes."""
 
+    label: tuple[str, ...] = option((), f"{_LABEL_HELP} Unset: the one named label.", since=2)
     classes: tuple[str, ...] = option((), "The grades, lowest first. Needed unless they are numbers.")
     group: str | None = option(None, "The column, such as the patient, whose rows are never split.")
     group_pattern: str | None = option(
@@ -120,7 +122,16 @@ class TfdsOptions(PixelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewImageOptions(TableFileOptions):
+class NewLabelOptions(Options):
+    label: tuple[str, ...] = option(
+        (),
+        f"{_LABEL_HELP} Unset: the columns that the model was trained on, or else the one named label.",
+        since=2,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewImageOptions(NewLabelOptions, TableFileOptions):
     """How new images differ from those that a model was trained on."""
 
     window: tuple[float, ...] = option((), _WINDOW_HELP, since=2)

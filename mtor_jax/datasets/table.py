@@ -22,6 +22,11 @@ def load(options: TableOptions, data: Any = None) -> Dataset:
     table, label = training_table(given, options, options.label)
     if not label:
         raise InputError(f"Name the column of {table.path} that holds the grade, with `label`.")
+    if table.find(label) is None and "," in label and all(map(table.find, label.split(","))):
+        raise InputError(
+            f"`label={label}` names several columns, and only images and volumes can have several readers. "
+            "Add a column with one grade for each row, such as the readers' median, and name that."
+        )
     return build_dataset(table, replace(options, label=label), Codebook(keeps_codes=False))
 
 

@@ -13,6 +13,7 @@ from ordinal_jax.data.sources import Original, SomeSource, Source
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ordinal_jax.data.readers import Readers
     from ordinal_jax.data.tables.table import Table
 
 UNLABELLED = -1
@@ -36,6 +37,7 @@ class Dataset:
         weights: the user's sample weights, on any scale.
         parts: the user's own split: "train", "validation", "calibration" or "test" for each row.
         scores: the finer score that each label was cut from, at `score_cuts`.
+        readers: the grade that each of several readers gave.
         patients: the user's own name for each row's patient, or "". None means the groups that are no ids.
         remarks: for each row, what makes its prediction doubtful, or "".
         unreadable: for `predict`, the rows whose input could not be read. `take` gives blanks for them,
@@ -61,6 +63,7 @@ class Dataset:
     parts: np.ndarray | None = None
     scores: np.ndarray | None = None
     score_cuts: tuple[float, ...] = ()
+    readers: "Readers | None" = None
     patients: np.ndarray | None = None
     remarks: np.ndarray | None = None
     unreadable: np.ndarray | None = None
@@ -96,4 +99,5 @@ class Dataset:
     @cached_property
     def _fingerprint(self) -> str:
         columns = (self.ids, self.groups, self.labels, self.tasks, self.weights, self.parts)
-        return digest(self.digest, self.classes, self.task_names, *columns)
+        learned = [self.readers.grades] if self.readers and self.readers.learned else []
+        return digest(self.digest, self.classes, self.task_names, *columns, *learned)

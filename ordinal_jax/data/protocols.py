@@ -20,5 +20,10 @@ def apply_protocol(dataset: Dataset, split: Split, protocol: str) -> tuple[Datas
     ends = Split(*(rows[dataset.labels[rows] != 1] for rows in split))
     if protocol == "3-2":  # intervals hold for rows like those that they were fitted on
         return dataset, split._replace(calibration=ends.calibration, test=ends.test)
+    if dataset.readers and dataset.readers.learned:
+        raise InputError(
+            "`protocol=2-2` drops the middle grade, which some of a row's readers may have given. "
+            "Drop it, or give `label` one column."
+        )
     labels = np.array([0, UNLABELLED, 1])[dataset.labels]
-    return dataclasses.replace(dataset, labels=labels, classes=dataset.classes[::2]), ends
+    return dataclasses.replace(dataset, labels=labels, classes=dataset.classes[::2], readers=None), ends

@@ -5,6 +5,7 @@ the resamples are one matrix product.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,13 @@ class Estimate(NamedTuple):
             return cls()
         ends = np.percentile(defined, [50 - 50 * LEVEL, 50 + 50 * LEVEL]) if len(defined) else [np.nan] * 2
         return cls(float(values[0]), *map(float, ends))
+
+
+def as_figures(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """As `metrics.json` holds them."""
+    values = {name: None if np.isnan(found.value) else found.value for name, found in estimates.items()}
+    ends = {name: None if np.isnan(low) else [low, high] for name, (_, low, high) in estimates.items()}
+    return {**values, "ci": ends}
 
 
 class Bootstrap:

@@ -13,15 +13,21 @@ def grade_metrics(
     bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int
 ) -> dict[str, Estimate]:
     """Accuracy, the MAE, quadratic weighted kappa, and the MAE averaged over the grades that occur."""
-    distance, grades = np.abs(prediction - labels), np.arange(size)
-    actual, predicted = bootstrap.sum_by(labels, size), bootstrap.sum_by(prediction, size)
-    by_chance = (actual @ (grades[:, None] - grades) ** 2 * predicted).sum(1) / actual.sum(1)
+    distance, actual = np.abs(prediction - labels), bootstrap.sum_by(labels, size)
     return {
         "accuracy": bootstrap.share(distance == 0),
         "mae": Estimate.of(bootstrap.mean(distance)),
-        "qwk": Estimate.of(1 - ratio(bootstrap.sum(distance**2), by_chance)),
+        "qwk": Estimate.of(weighted_kappa(bootstrap, labels, prediction, size)),
         "amae": Estimate.of(np.nanmean(ratio(bootstrap.sum_by(labels, size, distance), actual), axis=1)),
     }
+
+
+def weighted_kappa(bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int) -> np.ndarray:
+    """Cohen's, with quadratic weights: on the rows themselves, and then in each resample."""
+    grades = np.arange(size)
+    actual, predicted = bootstrap.sum_by(labels, size), bootstrap.sum_by(prediction, size)
+    by_chance = (actual @ (grades[:, None] - grades) ** 2 * predicted).sum(1) / actual.sum(1)
+    return 1 - ratio(bootstrap.sum((prediction - labels) ** 2), by_chance)
 
 
 def class_metrics(bootstrap: Bootstrap, actual: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:

@@ -1,13 +1,13 @@
 """Scores predictions: the content of `metrics.json`, and the decision curves."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ordinal_jax.evaluation import metrics, risks
-from ordinal_jax.evaluation.bootstrap import Estimate
+from ordinal_jax.evaluation.agreement import reader_agreement
+from ordinal_jax.evaluation.bootstrap import Estimate, as_figures
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.training.scores import row_scores
 from ordinal_jax.uncertainty.decisions import likelier_extreme
@@ -21,7 +21,10 @@ def score_part(part: str, predictions: Predictions, extremes_only: bool) -> dict
     extremes = _score_extremes(predictions)
     if extremes_only and extremes:
         return {part: extremes}
-    return {part: _score(predictions)} | ({f"{part}_3_2": extremes} if extremes else {})
+    figures = _score(predictions)
+    if not extremes_only and (readers := reader_agreement(predictions)):
+        figures["readers"] = readers
+    return {part: figures} | ({f"{part}_3_2": extremes} if extremes else {})
 
 
 def overall(predictions: Predictions) -> Figures:
@@ -31,7 +34,7 @@ def overall(predictions: Predictions) -> Figures:
     estimates = metrics.grade_metrics(bootstrap, labels, answer.prediction, len(predictions.dataset.classes))
     estimates |= {name: Estimate.of(bootstrap.mean(by_row[name])) for name in ("rps", "log_loss")}
     counts = {"n": len(labels), "n_patients": predictions.patients}
-    return counts | _figures(estimates | _doubt(predictions))
+    return counts | as_figures(estimates | _doubt(predictions))
 
 
 def baseline(predictions: Predictions) -> Figures:
@@ -42,7 +45,7 @@ def baseline(predictions: Predictions) -> Figures:
     del estimates["qwk"]  # it is always 0
     gain = (predictions.answer.prediction == labels).astype(int) - (labels == commonest)
     estimates["accuracy_gain"] = Estimate.of(bootstrap.mean(gain))
-    return {"grade": classes[commonest], **_figures(estimates)}
+    return {"grade": classes[commonest], **as_figures(estimates)}
 
 
 def cuts(predictions: Predictions) -> dict[str, Figures]:
@@ -50,7 +53,7 @@ def cuts(predictions: Predictions) -> dict[str, Figures]:
     return {
         cut.name: {
             "n": int(cut.reached.sum()),
-            **_figures(
+            **as_figures(
                 metrics.detection_metrics(predictions.bootstrap, cut.reached, cut.called)
                 | risks.risk_metrics(predictions.bootstrap, cut.reached, cut.risk)
             ),
@@ -87,7 +90,7 @@ def _class(predictions: Predictions, grade: int) -> Figures:
     estimates = metrics.class_metrics(predictions.bootstrap, actual, predicted)
     if predictions.weights[actual].any():
         estimates |= _doubt(predictions, actual)
-    return {"n": int(actual.sum()), "n_predicted": int(predicted.sum()), **_figures(estimates)}
+    return {"n": int(actual.sum()), "n_predicted": int(predicted.sum()), **as_figures(estimates)}
 
 
 def _tasks(predictions: Predictions) -> dict[str, Figures]:
@@ -112,7 +115,7 @@ def _score_extremes(predictions: Predictions) -> Figures | None:
     chosen = ends.answer._replace(prediction=likelier_extreme(ends.answer.probabilities))
     figures = _score(ends := Predictions(ends.dataset, ends.rows, chosen))
     del figures["per_class"][ends.dataset.classes[1]]
-    strict = _figures({"strict_accuracy": ends.bootstrap.share(ends.answer.own == ends.labels)})
+    strict = as_figures({"strict_accuracy": ends.bootstrap.share(ends.answer.own == ends.labels)})
     return figures | strict | {"ci": figures["ci"] | strict["ci"]}
 
 
@@ -124,9 +127,3 @@ def _doubt(predictions: Predictions, among: Any = True) -> dict[str, Estimate]:
     if answer.votes is not None:
         estimates["tree_variance"] = Estimate.of(bootstrap.mean(answer.votes.var(1), among))
     return estimates
-
-
-def _figures(estimates: Mapping[str, Estimate]) -> Figures:
-    values = {name: None if np.isnan(found.value) else found.value for name, found in estimates.items()}
-    ends = {name: None if np.isnan(low) else [low, high] for name, (_, low, high) in estimates.items()}
-    return {**values, "ci": ends}

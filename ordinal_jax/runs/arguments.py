@@ -81,8 +81,9 @@ def _convert(field: dataclasses.Field, value: Any) -> Any:
             return None
         return _scalar(kind, value)
     except (ValueError, OverflowError):
+        about = f" {field.metadata['help']}" if isinstance(value, list | tuple) else ""
         raise InputError(
-            f"`{field.name}` takes {' or '.join([_WANTED[kind], *words])}, not {value!r}."
+            f"`{field.name}` takes {' or '.join([_WANTED[kind], *words])}, not {value!r}.{about}"
         ) from None
 
 

@@ -16,6 +16,7 @@ from morf_jax.datasets.images.stack import Stack, Stored
 from morf_jax.datasets.listing import with_left_out
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
+from ordinal_jax.data.readers import Readers
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
@@ -32,6 +33,7 @@ class Catalogue:
     groups: np.ndarray
     labels: np.ndarray
     classes: tuple[str, ...]
+    readers: Readers | None = None
     parts: np.ndarray | None = None
     patients: np.ndarray | None = None
     table: Table | None = None
@@ -97,6 +99,7 @@ def assemble(catalogue: Catalogue, stack: Stack, source: PictureSource, labelled
         ),
         source=source,
         digest=digest([stored.digest for stored in pictures]),
+        readers=catalogue.readers and catalogue.readers[kept],
         parts=None if catalogue.parts is None else catalogue.parts[kept],
         patients=None if catalogue.patients is None else catalogue.patients[kept],
         table=catalogue.table and catalogue.table.with_frame(catalogue.table.frame.iloc[kept]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from morf_jax.datasets.images.masks import find_masks
 from morf_jax.datasets.images.npz import is_npz, read_npz
 from morf_jax.datasets.images.pixels import PixelRules
 from morf_jax.datasets.images.source import PictureSource
+from morf_jax.datasets.label_columns import require_manifest
 from morf_jax.datasets.listing import with_classes
 from morf_jax.datasets.options import BusiOptions, CatalogueOptions, ImagesOptions, NewImageOptions
 from morf_jax.datasets.survey import Survey
@@ -52,6 +54,7 @@ def load(options: ImagesOptions, data: Any = None) -> Dataset:
     dataset = load_images(_with_masks(catalogue, options.keep_masks), images, options)
     source = replace(
         dataset.source_as(PictureSource),
+        label=options.label or None,
         group=options.group,
         group_pattern=options.group_pattern,
         keep_masks=options.keep_masks,
@@ -90,6 +93,7 @@ def find_samples(
     """The samples to train on. The last three arguments find those in folders, manifests and arrays."""
     if options.group and options.group_pattern:
         raise InputError("`group` and `group_pattern` both say who the patient is. Drop one.")
+    require_manifest(data, options.label)
     if isinstance(data, pd.DataFrame):
         return manifests.manifest(frame_table(data, options), options, lister)
     if not isinstance(data, Path) or is_npz(data):
@@ -191,15 +195,17 @@ def _find_new(
     search: folders.Search,
 ) -> Found:
     classes, channels = source.classes, source.shape[2]
+    listed = partial(manifests.new_manifest, label=options.label, trained_label=source.label)
+    require_manifest(data, options.label)
     if isinstance(data, pd.DataFrame):
-        return manifests.new_manifest(frame_table(data, options), classes, labelled, source.group)
+        return listed(frame_table(data, options), classes, labelled, source.group)
     if not isinstance(data, Path) or is_npz(data):
         given = read_npz(data, channels) if isinstance(data, Path) else memory.unpack(data, channels)
         return memory.to_predict(given._replace(parts=None), classes, labelled), given.images
     if data.is_dir() or (data.exists() and is_image(data)):
         return folders.new_images(data, classes, labelled, search)
     if data.exists() and is_table(data):
-        return manifests.new_manifest(read_table(data, options), classes, labelled, source.group)
+        return listed(read_table(data, options), classes, labelled, source.group)
     raise InputError(
         f"{data} {'is of another format' if data.exists() else 'does not exist'}. "
         f"The model takes an image ({FORMATS}), a folder of images, a manifest or a .npz file."

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from morf_jax.datasets.images.assembly import Catalogue, Found
-from morf_jax.datasets.listing import column_or, listed_labels, listed_paths, passed_over
+from morf_jax.datasets.label_columns import Grades, new_grades, training_grades
+from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CatalogueOptions
-from ordinal_jax.data.classes import encode_groups, encode_labels, encode_parts
+from ordinal_jax.data.classes import encode_groups, encode_parts
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
@@ -49,12 +50,10 @@ def listed_images(table: Table, labelled: bool) -> Listed:
 
 def manifest(table: Table, options: CatalogueOptions, lister: Lister = listed_images) -> Found:
     """A manifest to train on."""
-    label = table.require("label", _MANIFEST)
-    classes = options.classes or table.orders.get(label, ())
-    labels, classes = encode_labels(table.frame[label], classes, f"{table.path}, column {label!r},")
+    grades = training_grades(table, options.label, options.classes)
     group = table.require(options.group, "`group`") if options.group else "group"
     listed = lister(table, True)
-    catalogue, paths = _catalogued(table, listed, labels, classes, group)
+    catalogue, paths = _catalogued(table, listed, grades, group)
     if (repeated := pd.Series(listed.keys).duplicated().to_numpy()).any():
         raise table.refusal(listed.column, repeated, "is listed twice. Keep one row.")
     if options.split_column:
@@ -69,24 +68,31 @@ def manifest(table: Table, options: CatalogueOptions, lister: Lister = listed_im
 
 
 def new_manifest(
-    table: Table, classes: tuple[str, ...], labelled: bool, group: str | None, lister: Lister = listed_images
+    table: Table,
+    classes: tuple[str, ...],
+    labelled: bool,
+    group: str | None,
+    lister: Lister = listed_images,
+    *,
+    label: Sequence[str],
+    trained_label: Sequence[str] | None,
 ) -> Found:
-    labels = listed_labels(table, classes, labelled)
-    return _catalogued(table, lister(table, labelled), labels, classes, group or "group")
+    """`label` is the option that describes this manifest, and `trained_label` the one that the model had."""
+    grades = new_grades(table, label, trained_label or (), classes, labelled)
+    return _catalogued(table, lister(table, labelled), grades, group or "group")
 
 
-def _catalogued(
-    table: Table, listed: Listed, labels: np.ndarray, classes: tuple[str, ...], group: str
-) -> Found:
+def _catalogued(table: Table, listed: Listed, grades: Grades, group: str) -> Found:
     groups, notes = encode_groups(column_or(table, group, ""), listed.files)
     catalogue = Catalogue(
         name=str(table.path),
         ids=listed.ids,
         groups=groups,
-        labels=labels,
-        classes=classes,
+        labels=grades.labels,
+        classes=grades.classes,
+        readers=grades.readers,
         table=table,
-        notes=table.notes + notes,
+        notes=table.notes + grades.notes + notes,
         left_out=passed_over(table),
     )
     return catalogue, listed.samples

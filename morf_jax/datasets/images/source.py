@@ -21,6 +21,7 @@ class PictureSource(ImageSource):
 
     Attributes:
         classes: the data's grades, of which a protocol may have kept some from the model.
+        label: the option that named the manifest's column of grades, or its readers' columns.
         group, group_pattern: the options that said who the patient is.
         array_range: the least and greatest value in the signed or fractional arrays of the training data.
         stretched: whether images of the training data were each spread over their own range.
@@ -31,6 +32,7 @@ class PictureSource(ImageSource):
     classes: tuple[str, ...]
     dtype: str
     recipe: PixelRules
+    label: tuple[str, ...] | None = None
     group: str | None = None
     group_pattern: str | None = None
     features: FeatureNames | None = None

@@ -18,6 +18,7 @@ from morf_jax.datasets.lidc.crops import (
     read_crops,
     require_arrays,
 )
+from morf_jax.datasets.lidc.readers import with_radiologists
 from morf_jax.datasets.lidc.unpacked import cached_crops
 from morf_jax.datasets.listing import listed_labels, with_classes, with_left_out
 from morf_jax.datasets.options import CUBE, CentreOptions, CropOptions, LidcOptions
@@ -192,7 +193,8 @@ def _rated_dataset(name: str, crops: Crops, source: Source, labelled: bool) -> D
             f"for {crops.arrays['nodule_id'][~rated][0]}. Correct or remove that nodule."
         )
     dataset = _dataset(crops, source, np.where(rated, grade(scores), UNLABELLED))
-    return replace(dataset, scores=scores, score_cuts=SCORE_CUTS) if rated.all() else dataset
+    dataset = replace(dataset, scores=scores, score_cuts=SCORE_CUTS) if rated.all() else dataset
+    return with_radiologists(dataset, crops.arrays.get("malignancy"), grade) if labelled else dataset
 
 
 def _dataset(crops: Crops, source: Source, labels: np.ndarray) -> Dataset:

@@ -20,6 +20,7 @@ from morf_jax.datasets.images.formats import pillow_picture
 from morf_jax.datasets.images.pixels import Picture, PixelRules, to_picture
 from morf_jax.datasets.images.source import FeatureNames, PictureSource
 from morf_jax.datasets.images.stack import Stack, cached_stack, passing_stack
+from morf_jax.datasets.label_columns import require_manifest
 from morf_jax.datasets.listing import known_labels, left_out_listing, with_classes
 from morf_jax.datasets.options import NewImageOptions, TfdsOptions
 from morf_jax.datasets.tfds.records import read_records
@@ -91,6 +92,7 @@ def read(path: Any, schema: Schema[PictureSource], options: NewImageOptions, lab
             )
         return images.read(path, schema, options, labelled)
     assert source.features is not None
+    require_manifest(path, options.label)
     prepared = _open(path)
     if options.window:
         raise InputError(

@@ -39,7 +39,7 @@ class ColumnOptions(DatasetOptions, TableFileOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(ColumnOptions):
-    label: str | None = option(None, "The column that holds the grade.")
+    label: str | None = option(None, "The column that holds the grade. A table cannot have several readers.")
     classes: tuple[str, ...] = option((), "The grades, lowest first. Needed unless they are numbers.")
     label_bins: tuple[float, ...] = option((), "Cuts a numeric label into grades at these lower edges.")
     id: str | None = option(None, "The column that names each row; by default rows are numbered.")
