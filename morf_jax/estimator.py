@@ -1,4 +1,4 @@
-"""`ordinal_jax.fit` as a scikit-learn estimator, for arrays of images."""
+"""`ordinal_jax.fit` as a scikit-learn estimator, for arrays or manifests of images."""
 
 import warnings
 from typing import Any, Self
@@ -46,14 +46,17 @@ class MORF(ClassifierMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`X` is `(images, height, width)`, or has channels last. `groups` names each image's patient."""
+        """`X` is `(images, height, width)`, or has channels last. `groups` names each image's patient.
+
+        `X` may also be a DataFrame with the column path, and the columns that `features` and `task` name.
+        """
         grades, labels = self._grades(y)
         options: dict[str, Any] = self.get_params() | {"classes": [str(grade) for grade in grades.tolist()]}
         state = options.pop("random_state")
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
         names = np.array(options["classes"])[labels]
         options = {"fold": "all", "seed": seed, **options}
-        run = ordinal_jax.fit((X, names) if groups is None else (X, names, groups), **options)
+        run = ordinal_jax.fit(self._data(X, names, groups), **options)
         self.grades_, self.classes_ = grades, np.sort(grades)
         self.model_, self.history_, self.notes_ = run.model, run.history, run.notes
         for note in filter(is_warning, run.notes):
@@ -74,6 +77,17 @@ class MORF(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+    def _data(self, X: Any, names: np.ndarray, groups: Any) -> Any:
+        if not isinstance(X, pd.DataFrame):
+            return (X, names) if groups is None else (X, names, groups)
+        given = {"label": names} | ({} if groups is None else {"group": column_or_1d(groups)})
+        for name, values in given.items():
+            if self.get_params().get(name):
+                raise InputError(f"`{name}` and an argument of fit say the same. Drop `{name}`.")
+            if len(values) != len(X):
+                raise InputError(f"X has {len(X):,} rows, and there are {len(values):,} {name}s.")
+        return X.assign(**given)
 
     def _predictions(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)

@@ -16,12 +16,16 @@ class Outputs(NamedTuple):
         prediction: `(rows,)`, the class by the method's own rule.
         votes: for ensembles, each member's expected class, `(rows, members)`.
         distance: `(rows,)`, how far each input lies from the training inputs, if the method can tell.
+        common: for images with tasks, the probabilities under the thresholds that all tasks share.
+        columns_alone: for images with columns, the probabilities of a regression that sees no image.
     """
 
     probabilities: Any
     prediction: Any
     votes: Any = None
     distance: Any = None
+    common: Any = None
+    columns_alone: Any = None
 
 
 class Fitted(NamedTuple):

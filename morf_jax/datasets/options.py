@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ordinal_jax.data.columns.options import JoinOptions
 from ordinal_jax.data.tables.options import TableFileOptions
 from ordinal_jax.errors import InputError
 from ordinal_jax.options import DatasetOptions, Entry, Options, option
@@ -94,7 +95,7 @@ class BusiOptions(PixelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatalogueOptions(DatasetOptions, TableFileOptions):
+class CatalogueOptions(JoinOptions, DatasetOptions, TableFileOptions):
     """What folders and manifests say of a user's own images or volumes."""
 
     label: tuple[str, ...] = option((), f"{_LABEL_HELP} Unset: the one named label.", since=2)

@@ -1,6 +1,6 @@
 """MORF, CORF and the ablations between them."""
 
-import math
+import functools
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ from morf_jax.forest import (
     tree_votes,
     update_leaves,
 )
-from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs, run_once
+from morf_jax.methods.joined import graded, make_recipe
+from morf_jax.methods.recipe import NetworkSpec, run_once
+from morf_jax.methods.task_leaves import padded, row_leaves, with_task_leaves
 from morf_jax.options import WIDE_OUTPUTS, ForestOptions, least_depth
 from morf_jax.step import TrainState, init_train_state, make_train_step
 from ordinal_jax.batch import Batch
@@ -33,11 +35,14 @@ Spec = NetworkSpec
 _update_leaves = jax.jit(update_leaves, static_argnames="anchor")
 
 
-def apply(spec: NetworkSpec, arrays: dict[str, Any], inputs: jax.Array) -> Outputs:
-    forest = Forest(**arrays["forest"])
-    features, distance = network_outputs(spec, arrays, inputs)
-    probabilities = forest_probabilities(forest, features)
-    return Outputs(probabilities, median_class(probabilities), tree_votes(forest, features), distance)
+def apply(spec: NetworkSpec, arrays: dict[str, Any], inputs: Any) -> Outputs:
+    def grade(features: jax.Array, tasks: jax.Array | None) -> Outputs:
+        forest = Forest(**arrays["forest"])
+        forest = forest if tasks is None else row_leaves(forest, arrays["task_leaves"], tasks)
+        probabilities = forest_probabilities(forest, features)
+        return Outputs(probabilities, median_class(probabilities), tree_votes(forest, features))
+
+    return graded(spec, arrays, inputs, grade)
 
 
 def fit(
@@ -58,7 +63,7 @@ def fit(
         log.info(doubt)
     anchor = 0.0 if doubts else options.leaf_anchor  # a grade without a leaf needs a share of another's
     num_outputs = max(WIDE_OUTPUTS, num_nodes) if wide else num_nodes
-    recipe = Recipe(dataset, split, options, num_outputs)
+    recipe = make_recipe(dataset, split, options, np.ones(num_outputs))
     arguments: dict[str, Any] = {"gfs": float(gfs)} | options.step_arguments()
     train_step = make_train_step(
         recipe.forward,
@@ -88,7 +93,7 @@ def fit(
 
     def end_epoch(state: TrainState, rows: tuple[jax.Array, jax.Array, jax.Array]) -> TrainState:
         if options.paced:  # its epochs differ in length, and each length would be compiled
-            rows = _padded(*rows)
+            rows = padded(*rows)
         return state._replace(forest=_update_leaves(state.forest, *rows, anchor=anchor))
 
     def arrays(state: TrainState) -> dict[str, Any]:
@@ -96,15 +101,11 @@ def fit(
 
     learner = Learner(step, arrays, end_epoch=end_epoch if options.leaves == "em" else None)
     state = first_state(recipe.key, recipe.params, recipe.batch_stats)
+    if dataset.tasks is not None:
+        refit = functools.partial(_update_leaves, anchor=anchor)
+        learner, state = with_task_leaves(learner, state, len(dataset.task_names), refit)
     fitted, diagnostics = recipe.run(learner, state, apply, workdir, recipe.spec)
     return fitted, replace(diagnostics, notes=(*doubts, *diagnostics.notes))
-
-
-def _padded(routing: Any, labels: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """To a power of four, with rows of weight zero."""
-    places = np.arange(4 ** math.ceil(math.log(len(labels), 4)))
-    rows = places % len(labels)
-    return routing[rows], labels[rows], np.where(places == rows, weights[rows], 0)
 
 
 def _depth_doubts(depth: int, num_classes: int) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from morf_jax.methods.texture import texture
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import image_of, image_part, with_image
 from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
@@ -96,15 +97,14 @@ class Recipe:
     """
 
     def __init__(self, dataset: Dataset, split: Split, options: ImageOptions, num_outputs: int) -> None:
-        source = (
-            dataset.source if isinstance(dataset.source, VolumeSource) else dataset.source_as(ImageSource)
-        )
+        images = image_part(dataset)
+        source = images.source if isinstance(images.source, VolumeSource) else images.source_as(ImageSource)
         self._spacing = source.spacing if isinstance(source, VolumeSource) else None
         check_augmentations(options.augment, source.shape, self._spacing)
         backbone = _backbone(options)
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)
-        mean, deviation = _brightness(dataset, split.train, source.range)
+        mean, deviation = _brightness(images, split.train, source.range)
         if options.paced:  # they are compiled in, and folds with equal ones share their cached programs
             mean, deviation = round(mean, 1), float(f"{deviation:.1g}")
         self.spec = NetworkSpec(
@@ -124,9 +124,9 @@ class Recipe:
 
     def prepare(self, batch: Batch, key: jax.Array) -> Batch:
         """Scales and augments a device's share of a batch."""
-        pixels = _in_range(self.spec.range, batch.inputs)
+        pixels = _in_range(self.spec.range, image_of(batch.inputs))
         images = augment(key, pixels, self._options.augment, AXIS, self._spacing)
-        return batch._replace(inputs=_standardised(self.spec, images))
+        return batch._replace(inputs=with_image(batch.inputs, _standardised(self.spec, images)))
 
     def forward(
         self, params: Any, batch_stats: Any, images: jax.Array, key: jax.Array | None = None
@@ -152,7 +152,7 @@ class Recipe:
 
         def features(arrays: dict[str, Any], rows: np.ndarray) -> np.ndarray:
             return apply_to_rows(
-                forward, {name: arrays[name] for name in ("params", "batch_stats")}, dataset, rows
+                forward, {name: arrays[name] for name in ("params", "batch_stats")}, image_part(dataset), rows
             )
 
         pacer = None

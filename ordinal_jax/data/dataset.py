@@ -34,6 +34,7 @@ class Dataset:
             is read alike or refused.
         digest: a hash of the inputs' content, whatever the files' paths.
         tasks: integers that index `task_names`.
+        columns: beside images, the manifest's feature columns as `take` gives them.
         weights: the user's sample weights, on any scale.
         parts: the user's own split: "train", "validation", "calibration" or "test" for each row.
         scores: the finer score that each label was cut from, at `score_cuts`.
@@ -59,6 +60,7 @@ class Dataset:
     digest: str
     tasks: np.ndarray | None = None
     task_names: tuple[str, ...] = ()
+    columns: np.ndarray | None = None
     weights: np.ndarray | None = None
     parts: np.ndarray | None = None
     scores: np.ndarray | None = None

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ordinal_jax.data.columns.bins import bin_names, cut
 from ordinal_jax.data.columns.levels import ABSENT, encode_levels, find_levels
-from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import table_source
 from ordinal_jax.data.tables.numbers import is_missing, is_number
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
@@ -34,7 +34,7 @@ def with_subgroups(dataset: Dataset, by: Sequence[str]) -> Dataset:
     if (table := dataset.table) is None:
         raise InputError("`by` names columns of a table or a manifest, and this data has none. Give one.")
     codes = set()
-    if isinstance(source := dataset.source, TableSource):
+    if source := table_source(dataset.source):
         codes = {column.name for column in source.columns if column.levels}
         codes |= {column.name for column in source.task if column.levels}
     subgroups = {}

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.data.columns.levels import ABSENT
-from ordinal_jax.data.columns.source import Column, TableSource
+from ordinal_jax.data.columns.source import Column
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import table_part, table_source
 from ordinal_jax.data.subgroups import MISSING
 
 _UNSEEN = "(not in the training data)"
@@ -45,8 +46,8 @@ def summarise(dataset: Dataset, rows: np.ndarray, subgroups: bool = True) -> Sum
     if dataset.tasks is not None and len(dataset.task_names) > 1:
         found.append(Characteristic("task", "task", _counts(dataset.tasks[rows], dataset.task_names)))
     features = {}
-    if isinstance(dataset.source, TableSource):
-        pairs = zip(dataset.source.columns, dataset.take(rows)["columns"].T, strict=True)
+    if source := table_source(dataset.source):
+        pairs = zip(source.columns, table_part(dataset).take(rows)["columns"].T, strict=True)
         features = {column.name: _feature(column, values) for column, values in pairs}
     for name, levels in dataset.subgroups.items():
         if subgroups and name not in features:

@@ -12,6 +12,7 @@ import pandas as pd
 from ordinal_jax.data.classes import name_key
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import image_part
 from ordinal_jax.training.inference import rows_per_batch
 
 _PATIENT = re.compile(r"pat|subj|partic|person|proband|mrn|seqn|^(r|p|pt)_?id$", re.IGNORECASE)
@@ -136,6 +137,8 @@ def _decoy_share(dataset: Dataset, rows: np.ndarray, known: np.ndarray) -> float
 
 
 def _input_hashes(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    dataset = image_part(dataset)  # an image is the same one, whatever its columns say
+
     def contents() -> Iterable[bytes]:
         size = rows_per_batch(dataset)
         for start in range(0, len(rows), size):

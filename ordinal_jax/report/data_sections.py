@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ordinal_jax.data.joined.source import image_part
 from ordinal_jax.report import pictures, plots, sample_sections
 from ordinal_jax.report.findings import TRAINING_DATA, Findings
 from ordinal_jax.report.page import Item, PageTable, Plot, Section
@@ -18,7 +19,7 @@ def data(findings: Findings) -> Section:
     if dataset.scores is not None:
         items.append(_scores(dataset.scores, dataset.score_cuts))
     if pictures.has_pictures(dataset):
-        items += sample_sections.examples(dataset)
+        items += sample_sections.examples(image_part(dataset))
     for name, table in dataset.listings.items():
         if len(table):
             items.append(PageTable(table, f"{name}.csv", folded=True))

@@ -4,6 +4,7 @@ import importlib.metadata
 from collections.abc import Iterator
 
 from ordinal_jax.data.columns.source import TableSource
+from ordinal_jax.data.joined.source import JoinedSource, image_source, table_source
 from ordinal_jax.data.sources import ImageSource
 from ordinal_jax.report import wording
 from ordinal_jax.report.findings import TRAINING_DATA, Findings
@@ -25,13 +26,24 @@ def _data(findings: Findings) -> Iterator[str]:
     analysed = "all of them" if used == rows["read"] else f"{used:,}"
     yield f"We read {rows['read']:,} rows and analysed {analysed}."
     yield f"The outcome had {len(dataset.classes)} ordered grades ({', '.join(dataset.classes)})."
-    if isinstance(source := dataset.source, TableSource):
+    if isinstance(source := image_source(dataset.source), TableSource):
         yield f"The predictors were {len(source.columns):,} columns."
     elif isinstance(source, ImageSource):
         height, width, channels = source.shape
         yield f"The inputs were images of {height}×{width} pixels, in {channels} channel(s)."
     if len(dataset.task_names) > 1:
         yield f"The rows fell into {len(dataset.task_names)} tasks (strata)."
+    if isinstance(dataset.source, JoinedSource):
+        yield from _joined(dataset.source.table)
+
+
+def _joined(table: TableSource) -> Iterator[str]:
+    if table.columns:
+        names = ", ".join(column.name for column in table.columns)
+        yield f"Further predictors ({names}) joined the network's pooled features in its last layer."
+    if table.task:
+        names = " and ".join(column.name for column in table.task)
+        yield f"Each task (by {names}) had its own thresholds, which a prior drew towards the common ones."
 
 
 def _stored_model(findings: Findings) -> Iterator[str]:
@@ -75,7 +87,11 @@ def _development(findings: Findings) -> Iterator[str]:
         yield f"The penalty was fixed at {settings['lam']:g}."
     if knots := settings.get("knots"):
         yield f"Numeric predictors entered as linear splines with up to {knots} knots."
-    if isinstance(findings.dataset.source, TableSource) and not settings.get("complete_cases"):
+    if (
+        (table := table_source(findings.dataset.source))
+        and table.columns
+        and not settings.get("complete_cases")
+    ):
         yield ("Any missing predictor got an indicator and, if numeric, the median of the training rows.")
     elif settings.get("complete_cases"):
         yield "Rows with a missing predictor were left out."

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import operator
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import scipy.ndimage
 from PIL import Image
 
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import image_of, image_part, image_source, with_image
 from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.evaluation.predictor import Predictor
 
@@ -20,7 +22,7 @@ _TITLE_LENGTH = 24
 
 
 def has_pictures(dataset: Dataset) -> bool:
-    return isinstance(dataset.source, ImageSource)
+    return isinstance(image_source(dataset.source), ImageSource)
 
 
 def title(dataset: Dataset, row: int) -> str:
@@ -31,6 +33,7 @@ def title(dataset: Dataset, row: int) -> str:
 
 def pixels(dataset: Dataset, row: int) -> np.ndarray:
     """An image in colour or grey, or the middle plane of a volume, in bytes."""
+    dataset = image_part(dataset)
     image = dataset.take(np.array([row]))[0].astype(float)
     black, white = dataset.source_as(ImageSource).range
     if dataset.source_as(ImageSource).kind != "image" or image.shape[-1] != 3:
@@ -57,16 +60,19 @@ def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.nda
     The mean is each channel's own, so a plane that is all padding adds nothing. Volumes give
     `(rows, depth, height, width)`.
     """
+    inputs, dataset = dataset.take(rows), image_part(dataset)
     source = dataset.source if isinstance(dataset.source, VolumeSource) else dataset.source_as(ImageSource)
     black, white = source.range
     margin = 1e-3 * (white - black)  # inside the clipping, where the gradient is not cut off
 
-    def expected_class(image: jax.Array, arrays: Any) -> jax.Array:
-        probabilities = predictor.apply(arrays, image[None]).probabilities[0]
+    def expected_class(image: jax.Array, row: Any, arrays: Any) -> jax.Array:
+        one = jax.tree.map(lambda values: values[None], with_image(row, image))
+        probabilities = predictor.apply(arrays, one).probabilities[0]
         return probabilities @ jnp.arange(len(probabilities))
 
     gradient, arrays = jax.jit(jax.grad(expected_class)), jax.device_put(predictor.arrays)
-    images = dataset.take(rows).astype(np.float32).clip(black + margin, white - margin)
-    gradients = np.stack([gradient(image, arrays) for image in images])
+    images = image_of(inputs).astype(np.float32).clip(black + margin, white - margin)
+    each = [jax.tree.map(operator.itemgetter(place), inputs) for place in range(len(rows))]
+    gradients = np.stack([gradient(image, row, arrays) for image, row in zip(images, each, strict=True)])
     means = images.mean(tuple(range(1, images.ndim - 1)), float, keepdims=True)
     return np.abs(gradients * (images - means)).sum(-1)

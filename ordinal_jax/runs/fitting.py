@@ -17,6 +17,7 @@ from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.options import FOLDS
 from ordinal_jax.runs import catalogue
+from ordinal_jax.runs.added_tasks import ADDED, apply_added
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.storage import ModelSpec, StoredModel
 from ordinal_jax.training import pacing
@@ -102,5 +103,7 @@ def make_predictor(model: StoredModel) -> Predictor:
 def _method(model: StoredModel) -> tuple[Callable[[Any, Any, Any], Outputs], Fitted]:
     apply, arrays = catalogue.METHODS[model.spec.method].load().apply, model.arrays.get("fit", {})
     if model.spec.members:
-        return functools.partial(apply_ensemble, apply), Fitted(model.spec.members, arrays)
-    return apply, Fitted(model.spec.fit, arrays)
+        apply = functools.partial(apply_ensemble, apply)
+    if ADDED in arrays:
+        apply = functools.partial(apply_added, apply)
+    return apply, Fitted(model.spec.members or model.spec.fit, arrays)

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.new_rows import with_model_columns
+from ordinal_jax.data.joined.source import JoinedSource, image_source
 from ordinal_jax.data.sources import Schema
 from ordinal_jax.data.subgroups import column_names, with_subgroups
 from ordinal_jax.errors import InputError
@@ -27,6 +29,8 @@ from ordinal_jax.runs import (
 )
 from ordinal_jax.runs.run import Run, as_html
 from ordinal_jax.runs.storage import StoredModel
+
+_FOR_REPORTS = ("own", "common", "columns_alone")
 
 
 def load(path: str | os.PathLike[str]) -> "Model":
@@ -93,7 +97,7 @@ class Model:
         The values are Pillow's images or, with a `folder`, the paths of the PNG files written there.
         """
         place = Path(folder).expanduser() if folder else None
-        explanation.check(self._stored.spec.source, place, as_path(data))
+        explanation.check(image_source(self._stored.spec.source), place, as_path(data))
         with showing_progress(progress):
             return explanation.explain(self._predictor, self._read(data, options, labelled=False), place)
 
@@ -118,7 +122,7 @@ class Model:
         """A new model, whose calibration, decision rule and grade intervals are fitted on labelled `data`.
 
         `options` such as `coverage`, `decision` and `recall` change those settings. Without `data` they are
-        fitted on the rows that the model's own were.
+        fitted on the rows that the model's own were. A model of images also adds the tasks that it lacks.
         """
         own = arguments.field_names(UncertaintyOptions)
         arguments.refuse_unknown(options, own | arguments.field_names(*catalogue.READ_OPTIONS))
@@ -128,7 +132,7 @@ class Model:
             stored, notes = recalibration.on_own_rows(self._stored, changes)
         else:
             with showing_progress(progress):
-                dataset = self._read(data, options, labelled=True)
+                dataset = self._read(data, options, labelled=True, adding_tasks=True)
                 stored, notes = recalibration.on_new_rows(self._stored, dataset, as_path(data), changes)
         for note in notes:
             log.info(note)
@@ -150,7 +154,11 @@ class Model:
 
         def call(inputs: Any) -> dict[str, jax.Array]:
             result = self._predictor.apply(self._predictor.arrays, inputs)._asdict()
-            return {name: array for name, array in result.items() if array is not None and name != "own"}
+            return {
+                name: array
+                for name, array in result.items()
+                if array is not None and name not in _FOR_REPORTS
+            }
 
         (batch,) = jax.export.symbolic_shape("batch")
         inputs = jax.tree.map(
@@ -182,7 +190,14 @@ class Model:
     def _repr_html_(self) -> str:
         return as_html(repr(self))
 
-    def _read(self, data: Any, options: Mapping[str, Any], labelled: bool, by: Sequence[str] = ()) -> Dataset:
+    def _read(
+        self,
+        data: Any,
+        options: Mapping[str, Any],
+        labelled: bool,
+        by: Sequence[str] = (),
+        adding_tasks: bool = False,
+    ) -> Dataset:
         spec = self._stored.spec
         entry = catalogue.DATASETS[spec.dataset]
         arguments.refuse_unknown(options, arguments.field_names(*catalogue.READ_OPTIONS))
@@ -190,9 +205,11 @@ class Model:
         arguments.refuse_unused(options, arguments.field_names(entry.read_options), user)
         if as_path(data) is None and not entry.in_memory:
             raise InputError(f"For {user}, `data` must be a path.")
-        schema = Schema(spec.source, spec.classes, spec.task_names, column_names(by))
+        schema = Schema(image_source(spec.source), spec.classes, spec.task_names, column_names(by))
         given = data if (path := as_path(data)) is None else path
         dataset = entry.load().read(given, schema, arguments.build(entry.read_options, options), labelled)
+        if isinstance(spec.source, JoinedSource):
+            dataset = with_model_columns(dataset, spec.source, spec.task_names, adding_tasks)
         return with_subgroups(dataset, by)
 
 

@@ -13,7 +13,7 @@ from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation import overlap
 from ordinal_jax.method import Fitted
 from ordinal_jax.options import FOLDS, UncertaintyOptions
-from ordinal_jax.runs import arguments, fitting
+from ordinal_jax.runs import added_tasks, arguments, fitting
 from ordinal_jax.runs.external import labelled_rows
 from ordinal_jax.runs.storage import StoredModel
 from ordinal_jax.uncertainty.fitting import CALIBRATION, HeldOut, choose_rule, fit_uncertainty
@@ -35,12 +35,17 @@ def on_new_rows(
     folds = assign_folds(dataset.labels[rows], dataset.groups[rows], FOLDS, 0)
     held = fitting.held_out(dataset, rows, fitting.method_outputs(model, dataset, rows), folds)
     origin = f"{len(rows):,} rows of {path.name if path else 'new data'}"
-    new, notes = _refitted(model, held, options, origin)
+    new, pooled, added = model, held, list[str]()
+    if added_tasks.new_tasks(dataset, rows):
+        new, pooled, added = added_tasks.add_tasks(model, dataset, rows, held)
+        origin += " and the model's earlier held-out rows" * (len(pooled.labels) > len(rows))
+    new, notes = _refitted(new, pooled, options, origin)
     seen = overlap.merge(model.arrays["seen"], overlap.remember(dataset, rows))
     return new._replace(arrays=new.arrays | {"seen": seen}), [
         *dataset.notes,
         *_doubts(model, dataset, rows),
         *_unfamiliar(model, held),
+        *added,
         *notes,
     ]
 

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
-from ordinal_jax.evaluation import scores
+from ordinal_jax.evaluation import joined, scores
 from ordinal_jax.evaluation.characteristics import characteristics_table, summarise
 from ordinal_jax.evaluation.doubts import doubts
 from ordinal_jax.evaluation.flow import flow_table
@@ -123,9 +123,14 @@ def _findings(
         if part:
             tables["decision_curves"] = scores.decision_curves(scored[part])
             tables |= subgroup_tables(scored[part], part)
+            if scored[part].answer.columns_alone is not None:
+                metrics[part]["columns_alone"] = joined.columns_alone(scored[part])
+            if scored[part].answer.common is not None:
+                tables["task_strictness"] = joined.strictness_table(scored[part])
     warnings: list[str] = []
     if part:
         warnings += doubts(metrics[part], part, predictor.uncertainty, settings, external)
+        warnings += joined.columns_doubts(metrics[part], part)
     elif dataset.subgroups:
         warnings.append("Warning: no rows were scored, so the subgroups of `by` are counted and not scored.")
     for warning in warnings:

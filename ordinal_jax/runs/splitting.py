@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.tasks import with_untrained_remarks
 from ordinal_jax.data.protocols import apply_protocol
 from ordinal_jax.data.splits import Split, make_fold_splits, make_split
 from ordinal_jax.data.tables.writing import write_csv
@@ -30,7 +31,7 @@ def cut(whole: Dataset, settings: Settings) -> tuple[Dataset, list[Split]]:
         raise InputError(
             "`score=validation` needs validation rows, and this split has none. Use `holdout`, or more data."
         )
-    return dataset, splits
+    return with_untrained_remarks(dataset, splits), splits
 
 
 def split_table(dataset: Dataset, splits: Sequence[Split]) -> pd.DataFrame:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ordinal_jax.cache import digest
+from ordinal_jax.data.columns.options import JoinOptions
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.building import with_columns
 from ordinal_jax.data.subgroups import with_subgroups
 from ordinal_jax.errors import InputError
 from ordinal_jax.runs import catalogue, planning, run_folder
@@ -49,6 +51,8 @@ def load_dataset(settings: Settings, data: Any = None) -> Dataset:
         dataset = entry.load().load(settings.dataset_options, data)
     else:
         raise InputError(f"`dataset={settings.dataset}` reads files, so `data` must be a path.")
+    if isinstance(settings.dataset_options, JoinOptions):
+        dataset = with_columns(dataset, settings.dataset_options)
     dataset = with_subgroups(dataset, settings.dataset_options.by)
     if settings.choices:
         dataset = replace(dataset, notes=(*settings.choices.notes, *dataset.notes))

@@ -12,6 +12,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from ordinal_jax.cache import digest
+from ordinal_jax.data.joined.source import JoinedSource
 from ordinal_jax.data.sources import Source
 from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation.characteristics import Summary
@@ -114,12 +115,15 @@ def load_model(folder: Path) -> StoredModel:
 def _typed(record: dict[str, Any]) -> ModelSpec:
     kind: Any = getattr(catalogue.METHODS[record["method"]].load(), "Spec", None)
     members = record.get("members")
+    source = catalogue.DATASETS[record["dataset"]].load().Source
+    if record["source"].get("kind") == JoinedSource.kind:
+        source = JoinedSource[source]  # type: ignore[valid-type]
     return ModelSpec(
         method=record["method"],
         dataset=record["dataset"],
         classes=tuple(record["classes"]),
         task_names=tuple(record["task_names"]),
-        source=from_json(record["source"], catalogue.DATASETS[record["dataset"]].load().Source),
+        source=from_json(record["source"], source),
         inputs=record["inputs"],
         fit=None if members else from_json(record.get("fit"), kind),
         members=tuple(from_json(member, kind) for member in members) if members else None,

@@ -6,20 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_FLOOR = 1e-7
+FLOOR = 1e-7
 # A normal prior of this precision on each parameter keeps a few rows from bending the probabilities far.
 _PRIOR = 4.0
 
 
 def calibrate(arrays: dict[str, Any], probabilities: jax.Array) -> jax.Array:
-    return jax.nn.softmax(arrays["slope"] * jnp.log(jnp.maximum(probabilities, _FLOOR)) + arrays["biases"])
+    return jax.nn.softmax(arrays["slope"] * jnp.log(jnp.maximum(probabilities, FLOOR)) + arrays["biases"])
 
 
 def fit_calibration(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
     """Maximises the weighted likelihood, from and shrunk towards no change."""
     import scipy.optimize  # slow to import, and prediction does not need it
 
-    logs = np.log(np.maximum(probabilities.astype(float), _FLOOR))
+    logs = np.log(np.maximum(probabilities.astype(float), FLOOR))
     targets = np.eye(logs.shape[1])[labels] * weights[:, None]
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:

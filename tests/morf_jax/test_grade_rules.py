@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from morf_jax import make_head
-from morf_jax.methods import forest
+from morf_jax.methods import forest, joined
 
 
 @pytest.mark.parametrize(("name", "shift"), [("coral", 0), ("udm", -0.25)])
@@ -24,7 +24,7 @@ def test_sords_soft_label_falls_by_the_same_factor_with_each_grade():
 
 
 def test_a_forest_predicts_the_median_of_its_trees_mean(monkeypatch):
-    monkeypatch.setattr(forest, "network_outputs", lambda spec, arrays, inputs: (inputs, None))
+    monkeypatch.setattr(joined, "network_outputs", lambda spec, arrays, inputs: (inputs, None))
     leaves = np.array([[[0.8, 0.1, 0.1], [0, 0, 1]], [[0, 0, 1], [0.1, 0.3, 0.6]]])
     arrays = {"forest": {"nodes": np.array([[0], [1]]), "leaves": leaves}}
     outputs = jax.jit(forest.apply)(None, arrays, np.array([[50.0, -50.0]]))  # left, then right

@@ -31,6 +31,7 @@ from morf_jax.datasets.listing import with_classes
 from morf_jax.datasets.options import BusiOptions, CatalogueOptions, ImagesOptions, NewImageOptions
 from morf_jax.datasets.survey import Survey
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.building import manifest_roles
 from ordinal_jax.data.sources import Schema
 from ordinal_jax.data.tables.frames import frame_table
 from ordinal_jax.data.tables.reading import is_table, read_table
@@ -96,6 +97,8 @@ def find_samples(
     require_manifest(data, options.label)
     if isinstance(data, pd.DataFrame):
         return manifests.manifest(frame_table(data, options), options, lister)
+    if not isinstance(data, Path) or is_npz(data) or data.is_dir():
+        manifest_roles(None, options)
     if not isinstance(data, Path) or is_npz(data):
         if options.group or options.split_column:
             raise InputError(

@@ -14,6 +14,7 @@ from morf_jax.datasets.label_columns import Grades, new_grades, training_grades
 from morf_jax.datasets.listing import column_or, listed_paths, passed_over
 from morf_jax.datasets.options import CatalogueOptions
 from ordinal_jax.data.classes import encode_groups, encode_parts
+from ordinal_jax.data.joined.building import manifest_roles
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
@@ -50,6 +51,7 @@ def listed_images(table: Table, labelled: bool) -> Listed:
 
 def manifest(table: Table, options: CatalogueOptions, lister: Lister = listed_images) -> Found:
     """A manifest to train on."""
+    manifest_roles(table, options)  # so that a misspelt column is refused before any image is decoded
     grades = training_grades(table, options.label, options.classes)
     group = table.require(options.group, "`group`") if options.group else "group"
     listed = lister(table, True)

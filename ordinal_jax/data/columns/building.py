@@ -38,7 +38,7 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
     worded = coded.orders.keys() - table.orders.keys()
     roles = roles._replace(categorical=roles.categorical | worded)
     table = replace(apply_rules(coded, rules), key=roles.single["id"])
-    task_columns, task_concerns = _read_tasks(table, roles, codebook)
+    task_columns, task_concerns = read_tasks(table, roles, codebook)
     source = TableSource(
         label=label,
         id=None if table.key in (INDEX, ROW_NUMBER) else table.key,
@@ -90,7 +90,7 @@ def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Da
         score_cuts=source.label_bins,
         patients=rows.read_patients(table, source),
         notes=notes,
-        listings={"columns": _list_columns(table, source, roles, concerns, matrix), **left_out.listings},
+        listings={"columns": list_columns(table, source, roles, concerns, matrix), **left_out.listings},
         table=table,
     )
 
@@ -136,7 +136,7 @@ def make_take(matrix: np.ndarray, tasks: np.ndarray) -> Callable[[np.ndarray], d
     return lambda indices: {"columns": matrix[indices], "task": tasks[indices]}
 
 
-def _read_tasks(table: Table, roles: Roles, codebook: Codebook) -> tuple[list[TaskColumn], list[Concern]]:
+def read_tasks(table: Table, roles: Roles, codebook: Codebook) -> tuple[list[TaskColumn], list[Concern]]:
     columns, concerns = [], []
     for name, edges in roles.task_edges.items():
         title = "age" if name == codebook.age else name
@@ -170,7 +170,7 @@ def _class_notes(table: Table, labels: np.ndarray, classes: tuple[str, ...]) -> 
         yield f"No row has the grade {quoted(absent)}, so the model cannot learn it."
 
 
-def _list_columns(
+def list_columns(
     table: Table, source: TableSource, roles: Roles, concerns: list[Concern], matrix: np.ndarray
 ) -> pd.DataFrame:
     """How each column of the file was read."""

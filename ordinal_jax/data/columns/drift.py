@@ -24,11 +24,14 @@ class _Doubt(NamedTuple):
 
 
 def compare_columns(
-    remarks: np.ndarray, table: Table, matrix: np.ndarray, source: TableSource
+    remarks: np.ndarray, table: Table, matrix: np.ndarray, source: TableSource, beside_image: bool = False
 ) -> list[Concern]:
-    """Adds to `remarks`, once at most for each cell, and returns what is odd about whole columns."""
+    """Adds to `remarks`, once at most for each cell, and returns what is odd about whole columns.
+
+    A row without any value is empty, unless it stands `beside_image`.
+    """
     concerns, trained = [], sum(source.task_rows)
-    filled = ~np.isnan(matrix).all(axis=1)
+    filled = ~np.isnan(matrix).all(axis=1) | beside_image
     for column, stored in zip(source.columns, matrix.T, strict=True):
         if (seen := source.seen.get(column.name)) is None:
             continue

@@ -3,7 +3,37 @@
 from dataclasses import dataclass
 
 from ordinal_jax.data.tables.options import TableFileOptions
-from ordinal_jax.options import DatasetOptions, option
+from ordinal_jax.options import DatasetOptions, Options, option
+
+_TASK_BINS = (
+    "COLUMN:EDGE,EDGE cuts a task column at these lower edges; with one task column, the edges suffice."
+)
+_CATEGORICAL = "Columns whose values are categories, even if numbers."
+_CENSORED = "Columns in which a value such as >1700 is read as its bound."
+_MISSING = "COLUMN:CODE,CODE makes these values missing; with no column, in every feature."
+_RECODE = "COLUMN:OLD=NEW,OLD=NEW replaces values."
+_COMPLETE_CASES = "Leave out the rows in which any feature is missing."
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinOptions(Options):
+    """The columns of a manifest that join its images or volumes.
+
+    A dataset whose options include these, and which keeps its `table`, needs to do nothing more.
+    """
+
+    features: tuple[str, ...] = option(
+        (), "Columns of the manifest, such as age and sex, that the model takes beside the image.", since=2
+    )
+    task: tuple[str, ...] = option(
+        (), "Columns of the manifest, such as the site, whose values get thresholds of their own.", since=2
+    )
+    task_bins: tuple[str, ...] = option((), _TASK_BINS, repeat=True, since=2)
+    categorical: tuple[str, ...] = option((), _CATEGORICAL, since=2)
+    censored: tuple[str, ...] = option((), _CENSORED, since=2)
+    missing: tuple[str, ...] = option((), _MISSING, repeat=True, since=2)
+    recode: tuple[str, ...] = option((), _RECODE, repeat=True, since=2)
+    complete_cases: bool = option(False, _COMPLETE_CASES, since=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,22 +41,16 @@ class ColumnOptions(DatasetOptions, TableFileOptions):
     """What a user may say about any table, also one whose label is fixed."""
 
     task: tuple[str, ...] = option((), "Columns whose values, crossed, make the tasks.")
-    task_bins: tuple[str, ...] = option(
-        (),
-        "COLUMN:EDGE,EDGE cuts a task column at these lower edges; with one task column, the edges suffice.",
-        repeat=True,
-    )
+    task_bins: tuple[str, ...] = option((), _TASK_BINS, repeat=True)
     group: str | None = option(None, "The column, such as the patient, whose rows are never split.")
     sample_weight: str | None = option(None, "The column of sample weights.")
     split_column: str | None = option(None, "The column that says train, validation, calibration or test.")
     drop: tuple[str, ...] = option((), "Columns that are no features.")
     features: tuple[str, ...] = option((), "The only columns that are features.")
-    categorical: tuple[str, ...] = option((), "Columns whose values are categories, even if numbers.")
-    censored: tuple[str, ...] = option((), "Columns in which a value such as >1700 is read as its bound.")
-    missing: tuple[str, ...] = option(
-        (), "COLUMN:CODE,CODE makes these values missing; with no column, in every feature.", repeat=True
-    )
-    recode: tuple[str, ...] = option((), "COLUMN:OLD=NEW,OLD=NEW replaces values.", repeat=True)
+    categorical: tuple[str, ...] = option((), _CATEGORICAL)
+    censored: tuple[str, ...] = option((), _CENSORED)
+    missing: tuple[str, ...] = option((), _MISSING, repeat=True)
+    recode: tuple[str, ...] = option((), _RECODE, repeat=True)
     reader_version: int = option(
         2,
         "1 reads the columns as the first release did, to repeat its runs.",
@@ -34,7 +58,7 @@ class ColumnOptions(DatasetOptions, TableFileOptions):
         since=2,
         before=1,
     )
-    complete_cases: bool = option(False, "Leave out the rows in which any feature is missing.", since=2)
+    complete_cases: bool = option(False, _COMPLETE_CASES, since=2)
 
 
 @dataclass(frozen=True, kw_only=True)

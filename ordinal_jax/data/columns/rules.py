@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.data.classes import comparable
-from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.columns.options import ColumnOptions, JoinOptions
 from ordinal_jax.data.columns.source import Rule
 from ordinal_jax.data.tables.numbers import parse_numbers
 from ordinal_jax.data.tables.table import Table
@@ -25,7 +25,7 @@ def split_flag(table: Table, flag: str, text: str) -> tuple[str | None, list[str
 
 
 def parse_rules(
-    table: Table, options: ColumnOptions, features: Iterable[str], known: Mapping[str, Rule]
+    table: Table, options: ColumnOptions | JoinOptions, features: Iterable[str], known: Mapping[str, Rule]
 ) -> dict[str, Rule]:
     """The `known` rules with the user's added. A recoding wins over a missing code."""
     rules = {name: rule.copy() for name, rule in known.items()}

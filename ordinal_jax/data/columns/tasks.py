@@ -9,7 +9,7 @@ from ordinal_jax.data.classes import comparable
 from ordinal_jax.data.columns.bins import bin_names, cut, parse_edges
 from ordinal_jax.data.columns.concerns import Concern
 from ordinal_jax.data.columns.levels import UNKNOWN, encode_levels, find_levels
-from ordinal_jax.data.columns.options import ColumnOptions
+from ordinal_jax.data.columns.options import ColumnOptions, JoinOptions
 from ordinal_jax.data.columns.rules import split_flag
 from ordinal_jax.data.columns.source import TaskColumn
 from ordinal_jax.data.columns.values import read_numbers
@@ -22,7 +22,7 @@ ONLY_TASK = "all"
 _MANY_NUMBERS = 20
 
 
-def parse_task_edges(table: Table, options: ColumnOptions) -> dict[str, list[float]]:
+def parse_task_edges(table: Table, options: ColumnOptions | JoinOptions) -> dict[str, list[float]]:
     """Each task column's edges, empty where it is not binned."""
     edges: dict[str, list[float]] = {table.require(name, "`task`"): [] for name in options.task}
     for text in options.task_bins:
