@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from launch.flags import Groups
-from ordinal_jax.options import Options
+from ordinal_jax.options import Options, SplitOptions, UncertaintyOptions
 from ordinal_jax.runs import catalogue, settings
 from ordinal_jax.runs.arguments import element_type
 
@@ -18,6 +18,7 @@ _Namesakes = dict[str, list[dataclasses.Field]]
 def describe(groups: Groups, first: Sequence[str] = (), method: str = "", dataset: str = "") -> str:
     """Lists the flags `first`, and then the others. A `method` or a `dataset` hides the flags of the rest."""
     chosen = _chosen(method, dataset)
+    trains = settings.GROUPS.keys() <= groups.keys()  # no other command takes the methods' defaults
     entries = catalogue.METHODS | catalogue.DATASETS
     hidden = {entry.options for entry in entries.values()} - {entries[name].options for name in chosen}
     sections: dict[str, dict[str, str]] = {}
@@ -26,7 +27,9 @@ def describe(groups: Groups, first: Sequence[str] = (), method: str = "", datase
         namesakes: _Namesakes = {}
         for field in (field for cls in shown for field in dataclasses.fields(cls)):
             namesakes.setdefault(field.name, []).append(field)
-        sections[heading] = {name: _entry(fields, shown, chosen) for name, fields in namesakes.items()}
+        sections[heading] = {
+            name: _entry(fields, shown, chosen if trains else ()) for name, fields in namesakes.items()
+        }
     common = {}
     for name in first:
         if holders := [section for section in sections.values() if name in section]:
@@ -62,17 +65,21 @@ def _entry(fields: list[dataclasses.Field], classes: Iterable[type[Options]], ch
 def _other_defaults(
     field: dataclasses.Field, classes: Iterable[type[Options]], chosen: Collection[str]
 ) -> dict[Any, list[str]]:
-    """The `chosen` methods and datasets, of the family of `classes`, that give this flag another default."""
+    """The `chosen` methods and datasets, of the family of `classes`, that give this flag another default.
+
+    A flag that every run has belongs to all families.
+    """
     others: dict[Any, list[str]] = {}
+    shared = bool({SplitOptions, UncertaintyOptions} & set(classes))
     for methods, datasets in catalogue.FAMILIES.values():
         entries = {name: entry for name, entry in (methods | datasets).items() if name in chosen}
         if all(field.name in methods[name].firm for name in entries if name in methods):
             entries = {name: entry for name, entry in entries.items() if name in methods}
-        if any(entry.options in classes for entry in entries.values()):
+        if shared or any(entry.options in classes for entry in entries.values()):
             for name, entry in entries.items():
                 own = {other.name: other.default for other in dataclasses.fields(entry.options)}
                 value = (own | dict(entry.presets.get("default", {}))).get(field.name, field.default)
-                if value != field.default:
+                if _typed(value) != _typed(field.default):
                     others.setdefault(value, []).append(name)
     return others
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from launch import flags, train
+from launch import flags, recalibrate, train
 from launch.help import describe
 from ordinal_jax.runs import arguments, catalogue, settings
 
@@ -52,6 +52,10 @@ def test_help_names_each_default_that_a_run_would_get():
     assert f"Default for lidc: {','.join(resolved('--method=ce', '--dataset=lidc')['augment'])}." in text
     assert "--image_fit=pad|crop|stretch (default: pad)" in text
     assert "Default for busi: stretch." in text
+    assert "--class_weights=balanced. Default for polr: none." in flags.as_flags(text, settings.NAMES)
+    assert "Default for" not in describe(recalibrate.main.groups) + describe(
+        train.main.groups, (), "stor", "table"
+    )
 
 
 def listed(capsys, *argv):
