@@ -25,7 +25,7 @@ _FOLDER = "Dataset_BUSI_with_GT"
 
 def load(options: BusiOptions) -> Dataset:
     folder, (catalogue, paths) = _find(options)
-    note = "BUSI names no patients, so different images of one patient may lie on both sides of a split."
+    note = "Warning: BUSI names no patients, so images of one patient may lie on both sides of a split."
     dataset = images.load_images(replace(catalogue, notes=(note,)), paths, options)
     return _with_mask_count(dataset, folder)
 

@@ -36,7 +36,7 @@ def read_folder(folder: Path, options: TableFileOptions) -> Table:
         cells = pd.concat(parts)
         columns[name] = cells[~cells.index.duplicated()].reindex(people, fill_value="")
         if (columns[name].reindex(cells.index) != cells).any():
-            notes.append(f"The files disagree on {name}; the first by name counts.")
+            notes.append(f"Warning: the files disagree on {name}; the first by name counts.")
     return Table(
         folder, pd.DataFrame(columns), DECIMAL_MARKS[options.decimal or "point"], "", notes=tuple(notes)
     )

@@ -82,7 +82,7 @@ def split_notes(dataset: Dataset, splits: Sequence[Split], settings: Settings) -
     for fold, split in enumerate(splits):
         where = f" of fold {fold}" if len(splits) > 1 else ""
         absent = np.setdiff1d(np.arange(len(dataset.classes)), dataset.labels[split.train])
-        notes += [f"No training row{where} has the class {dataset.classes[c]}." for c in absent]
+        notes += [f"Warning: no training row{where} has the class {dataset.classes[c]}." for c in absent]
     return notes
 
 

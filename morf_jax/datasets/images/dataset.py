@@ -129,13 +129,15 @@ def _warnings(catalogue: Catalogue, options: ImagesOptions) -> tuple[str, ...]:
     unnamed = catalogue.groups == catalogue.ids if catalogue.patients is None else catalogue.patients == ""
     if alone := int(unnamed.sum()):
         notes.append(
-            f"{alone:,} images name no patient, so each counts as one. If a patient has several, the figures "
-            "will flatter the model: give a manifest with a column named group, `group_pattern` or, with "
-            "arrays, their groups."
+            f"Warning: {alone:,} images name no patient, so each counts as one. If a patient has several, "
+            "the figures will flatter the model: give a manifest with a column named group, `group_pattern` "
+            "or, with arrays, their groups."
         )
     if options.keep_masks and len(rows := np.flatnonzero(find_masks(catalogue.ids, catalogue.classes))):
         first = catalogue.ids[rows[0]]
-        notes.append(f"{len(rows):,} files, such as {first}, seem to be masks, and are read as images.")
+        notes.append(
+            f"Warning: {len(rows):,} files, such as {first}, seem to be masks, and are read as images."
+        )
     return tuple(notes)
 
 
@@ -162,7 +164,10 @@ def load_images(
         thumbnails = training_stack([images[row] for row in kept], thumbnail_recipe(scale.recipe))
         return group_duplicates(dataset, thumbnails, options.duplicate_similarity)
     if copies := len(kept) - len({stack.pictures[row].digest for row in kept}):
-        note = f"{copies:,} images are exact copies. `duplicate_similarity=1` keeps each with its original."
+        note = (
+            f"Warning: {copies:,} images are exact copies. `duplicate_similarity=1` keeps each with its "
+            "original."
+        )
         return replace(dataset, notes=(*dataset.notes, note))
     return dataset
 

@@ -71,7 +71,9 @@ def load(options: TfdsOptions) -> Dataset:
     parts = encode_parts(rows["split"], str(prepared.folder)) if len(prepared.shards) > 1 else None
     catalogue = replace(_catalogue(prepared, rows, labels, classes), parts=parts, left_out=left_out)
     if not options.classes and not prepared.facts:
-        note = f"The grades are taken to rise as {', '.join(classes)}. If they do not, give `classes`."
+        note = (
+            f"Warning: the grades are taken to rise as {', '.join(classes)}. If they do not, give `classes`."
+        )
         catalogue = replace(catalogue, notes=(note,))
     content = [options.image, *file_digests([path for paths in prepared.shards.values() for path in paths])]
     stack = _stack(prepared, options.image, _recipe(prepared, options), len(rows), content)

@@ -167,7 +167,7 @@ def _class_notes(table: Table, labels: np.ndarray, classes: tuple[str, ...]) -> 
             "learn. Check `label` and `label_bins`."
         )
     if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        yield f"No row has the grade {quoted(absent)}, so the model cannot learn it."
+        yield f"Warning: no row has the grade {quoted(absent)}, so the model cannot learn it."
 
 
 def list_columns(

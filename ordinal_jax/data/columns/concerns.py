@@ -24,4 +24,4 @@ def summarise(concerns: Iterable[Concern], listed_in: str = "columns.csv") -> It
     for alike in kinds.values():
         yield from (f"Warning: column {concern.column!r} {concern.text}" for concern in alike[:_IN_FULL])
         if rest := [concern.column for concern in alike[_IN_FULL:]]:
-            yield f"The like holds for {quoted(rest)}; {listed_in} has each warning."
+            yield f"Warning: the same holds for {quoted(rest)}; {listed_in} has each warning."

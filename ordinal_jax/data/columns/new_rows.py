@@ -99,7 +99,8 @@ def _with_empty_rows(table: Table) -> Table:
 
 def _absence_notes(source: TableSource, present: Mapping[str, str | None], labelled: bool) -> list[str]:
     return [
-        f"There is no column {getattr(source, role)!r}, as there was in training, so {effect}."
+        ("There" if role == "id" else "Warning: there")
+        + f" is no column {getattr(source, role)!r}, as there was in training, so {effect}."
         for role, effect in _OPTIONAL.items()
         if getattr(source, role) and not present[role] and (labelled or role == "id")
     ]

@@ -62,7 +62,10 @@ def as_table(path: Path, grid: Grid, options: TableFileOptions, separator: str |
     filled = frame[~empty] if empty.any() else frame
     notes = grid.notes
     if _SUMMARY.fullmatch(word := next(filter(None, filled.iloc[-1]))):
-        notes += (f"The last row of {path.name} begins with {word!r}. If it sums up the others, remove it.",)
+        notes += (
+            f"Warning: the last row of {path.name} begins with {word!r}. If it sums up the others, "
+            "remove it.",
+        )
     return Table(
         path,
         filled,

@@ -32,7 +32,7 @@ def test_a_label_is_binned_at_lower_edges(clinic, load):
     assert dataset.classes == ("<18.5", "18.5 to <25", "25 to <90", ">=90")
     expected = pd.cut(clinic["bmi"], [0, 18.5, 25, 90], right=False, labels=False)
     np.testing.assert_array_equal(dataset.labels, expected)
-    assert "No row has the grade '>=90'" in dataset.notes[0]
+    assert "Warning: no row has the grade '>=90'" in dataset.notes[0]
 
 
 @pytest.mark.parametrize(
