@@ -31,7 +31,7 @@ class SweepOptions(Options):
     )
     rank_by: str = option(
         "accuracy",
-        "The figure that orders the settings. It is taken on the calibration rows, never on test rows.",
+        "The figure that orders the settings. It is taken on each run's calibration rows.",
         choices=("accuracy", "mae", "qwk", "amae", "rps", "log_loss"),
     )
     samples: tuple[str, ...] = option((), "Ids of the images on which the report shows every setting.")

@@ -49,10 +49,9 @@ def write_sweep_report(workdir: Path, sweep: Sweep, panels: Sequence[Panel]) -> 
 def _sections(sweep: Sweep, rivals: list[Outcome], panels: list[Panel]) -> Iterator[Section]:
     part, options = sweep.part, sweep.plan.options
     order = (
-        f"Settings are ranked by their {NAMES[options.rank_by]} on the {rivals[0].ranked_on} rows, never on "
-        "test rows."
-        + " Those rows chose no epoch and calibrated no probability."
-        * (rivals[0].ranked_on == "calibration")
+        f"Settings are ranked by their {NAMES[options.rank_by]} on each run's {rivals[0].ranked_on} rows."
+        + " Those rows chose no epoch and calibrated no probability." * (rivals[0].ranked_on == "calibration")
+        + " With several folds they are test rows of other folds, which flatters the first setting a little."
         if rivals[0].rank
         else "No setting has validation rows in all its runs, so none is ranked."
     )
