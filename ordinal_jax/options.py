@@ -93,8 +93,8 @@ class Entry:
         planner: methods only; the module that chooses the rest of `preset=auto`. It has `survey(request)`,
             which describes the data in JSON's types, and `choose(request, survey, measured) -> Choices`.
         read_options: datasets only; the options of `predict` and `evaluate`, which describe the new file.
-        usual: datasets only; it reads a user's own data, and so is chosen when no dataset is named. Its
-            `load(options, data)` also takes data that is in memory.
+        usual: datasets only; it reads a user's own data, and its `load(options, data)` also takes data that
+            is in memory. The first such one is chosen when no dataset is named.
         in_memory: datasets only; its `read` takes data that is in memory in place of a path.
         description: methods only; what the model is, to follow "We fitted" in a paper.
     """

@@ -40,6 +40,14 @@ def column_or(table: Table, name: str, default: str | Sequence[str]) -> np.ndarr
     return np.where(cells == "", default, cells)
 
 
+def filled_numbers(table: Table, name: str, wanted_by: str) -> np.ndarray:
+    column = table.require(name, wanted_by)
+    numbers = table.numbers(column, "Correct it.")
+    if np.isnan(numbers).any():
+        raise table.refusal(column, np.isnan(numbers), "is missing. Fill it in, or remove the row.")
+    return numbers
+
+
 def listed_labels(table: Table, classes: Sequence[str], required: bool) -> np.ndarray:
     """The column `label` among a model's classes."""
     if not required:

@@ -13,10 +13,21 @@ CUBE = 32
 MAX_READERS = 4
 DEFAULT_SIZE = 128
 
+CT_WINDOW = (-1000, 400)
+DEFAULT_VOXELS = 48**3
+MAX_INPUT_VOXELS = 2**23
+MIN_SIDE = 8
+AROUND_CENTRE_MM = 48
+
 _FITS = ("pad", "crop", "stretch")
+_COORDINATES = ("lps", "ras", "voxel")
+_ARRAY_SPACING_HELP = "The mm between the voxels of arrays: one number, or depth, height and width."
+_CENTRES_HELP = (
+    "What a list of centres means by x, y and z: mm in DICOM's LPS or NIfTI's RAS, or voxels from 0."
+)
 _FIT_HELP = "How an image of other proportions is made to fit."
 _CHANNELS_HELP = "1 for grey and 3 for colour. Unset: colour if any image has it."
-_WINDOW_HELP = "The values that are black and white in images of over 8 bits."
+_WINDOW_HELP = "The values that are black and white in images of over 8 bits, or in volumes."
 _LABEL_HELP = "The manifest's column of grades, or a column for each of several readers."
 _MASKS_HELP = "Read files such as a_mask.png and masks/a.png as images, instead of leaving them out."
 _RULES_HELP = "1 reads files as version 0.1 did, faults included, for the runs and models of that version."
@@ -42,7 +53,7 @@ class LidcOptions(CropOptions):
     planes: int = option(
         3, "How many central planes become channels; 1 is plane 15 alone.", minimum=1, maximum=CUBE
     )
-    hu_window: tuple[int, ...] = option((-1000, 400), "The HU that are black and white. Outlines have no HU.")
+    hu_window: tuple[int, ...] = option(CT_WINDOW, "The HU that are black and white. Outlines have no HU.")
     as_volumes: bool = option(
         False, "Give each whole cube to a 3-D network, instead of its central `planes` to a 2-D one.", since=2
     )
@@ -56,11 +67,7 @@ class LidcOptions(CropOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class CentreOptions(TableFileOptions):
-    coordinates: str = option(
-        "lps",
-        "What a list of nodules means by x, y and z: mm in DICOM's LPS or NIfTI's RAS, or voxels from 0.",
-        choices=("lps", "ras", "voxel"),
-    )
+    coordinates: str = option("lps", _CENTRES_HELP, choices=_COORDINATES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +122,56 @@ class ImagesOptions(PixelOptions, CatalogueOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class VolumesOptions(CatalogueOptions):
+    """How any volume becomes the model's input. All of it is stored with the model."""
+
+    volume_size: tuple[int, ...] = option(
+        (),
+        "The input's side in voxels, or its depth, height and width. Unset: what holds the volumes.",
+        minimum=MIN_SIDE,
+        maximum=1024,
+        since=2,
+    )
+    spacing: tuple[float, ...] = option(
+        (),
+        "The mm between the input's voxels: one number, or depth, height and width. Unset: the scans' own, "
+        "or as much more as fits them into `volume_size` or about 48×48×48 voxels.",
+        minimum=0.001,
+        maximum=1000,
+        since=2,
+    )
+    around: str | None = option(
+        None,
+        "What the input is cut around: the volume's middle, a manifest's x, y and z, or its column mask. "
+        "Unset: whichever the manifest has.",
+        choices=("volume", "centre", "mask"),
+        since=2,
+    )
+    coordinates: str | None = option(None, _CENTRES_HELP, choices=_COORDINATES, since=2)
+    sequences: tuple[str, ...] = option(
+        ("path",), "The manifest's columns that name a row's scans, which become its channels.", since=2
+    )
+    window: tuple[float, ...] = option((), _WINDOW_HELP, since=2)
+    scaling: tuple[str, ...] = option(
+        (),
+        "For all channels or for each, whether values go through `window`, or each volume is scaled by its "
+        "own brightness. Unset: window for CT, and own for MR.",
+        choices=("window", "own"),
+        since=2,
+    )
+    array_spacing: tuple[float, ...] = option((), _ARRAY_SPACING_HELP, minimum=0.001, maximum=1000, since=2)
+    keep_masks: bool = option(False, _MASKS_HELP, since=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_axes(volume_size=self.volume_size, spacing=self.spacing, array_spacing=self.array_spacing)
+        for start in range(0, len(self.window), 2):
+            _check_window("window", self.window[start : start + 2])
+        if not self.sequences:
+            raise InputError("`sequences` must name a column, such as path.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TfdsOptions(PixelOptions):
     image: str = option("image", "The feature that holds the image.")
     label: str | None = option(None, "The feature that holds the grade; by default the one named label.")
@@ -143,6 +200,24 @@ class NewImageOptions(NewLabelOptions, TableFileOptions):
         super().__post_init__()
         if self.window:
             _check_window("window", self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewVolumeOptions(NewLabelOptions, TableFileOptions):
+    """How new volumes differ from those that a model was trained on. Unset, they do not."""
+
+    coordinates: str | None = option(None, _CENTRES_HELP, choices=_COORDINATES, since=2)
+    array_spacing: tuple[float, ...] = option((), _ARRAY_SPACING_HELP, minimum=0.001, maximum=1000, since=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_axes(array_spacing=self.array_spacing)
+
+
+def _check_axes(**options: tuple[float, ...]) -> None:
+    for name, values in options.items():
+        if len(values) not in (0, 1, 3):
+            raise InputError(f"`{name}` takes one number, or three: for depth, height and width.")
 
 
 def _check_window(flag: str, window: tuple[float, ...]) -> None:
@@ -180,6 +255,13 @@ DATASETS = {
         "morf_jax.datasets.images.dataset",
         ImagesOptions,
         read_options=NewImageOptions,
+        usual=True,
+        in_memory=True,
+    ),
+    "volumes": Entry(
+        "morf_jax.datasets.volumes.dataset",
+        VolumesOptions,
+        read_options=NewVolumeOptions,
         usual=True,
         in_memory=True,
     ),

@@ -50,6 +50,10 @@ class VolumeSource(Source):
     range: tuple[int, int]
     spacing: tuple[float, float, float]
 
+    def preparation(self) -> list[str]:
+        """Sentences for a paper's methods, on how the volumes were made alike."""
+        return []
+
 
 class Original(NamedTuple):
     """An image at its own size.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.joined.source import JoinedSource, image_source, table_source
-from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.report import wording
 from ordinal_jax.report.findings import TRAINING_DATA, Findings
 from ordinal_jax.report.page import Section
@@ -31,6 +31,10 @@ def _data(findings: Findings) -> Iterator[str]:
     elif isinstance(source, ImageSource):
         height, width, channels = source.shape
         yield f"The inputs were images of {height}×{width} pixels, in {channels} channel(s)."
+    elif isinstance(source, VolumeSource):
+        *size, channels = source.shape
+        yield f"The inputs were volumes of {'×'.join(map(str, size))} voxels, in {channels} channel(s)."
+        yield from source.preparation()
     if len(dataset.task_names) > 1:
         yield f"The rows fell into {len(dataset.task_names)} tasks (strata)."
     if isinstance(dataset.source, JoinedSource):

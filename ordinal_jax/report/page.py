@@ -76,6 +76,7 @@ class Card:
 class Gallery:
     cards: Sequence[Card]
     caption: str
+    wide: bool = False
 
 
 Item = str | PageTable | Plot | Gallery

@@ -16,13 +16,14 @@ from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.joined.source import image_of, image_part, image_source, with_image
 from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.evaluation.predictor import Predictor
+from ordinal_jax.report import planes
 
 _LARGEST_SIDE = 256
 _TITLE_LENGTH = 24
 
 
 def has_pictures(dataset: Dataset) -> bool:
-    return isinstance(image_source(dataset.source), ImageSource)
+    return isinstance(image_source(dataset.source), ImageSource | VolumeSource)
 
 
 def title(dataset: Dataset, row: int) -> str:
@@ -35,6 +36,8 @@ def pixels(dataset: Dataset, row: int) -> np.ndarray:
     """An image in colour or grey, or the middle plane of a volume, in bytes."""
     dataset = image_part(dataset)
     image = dataset.take(np.array([row]))[0].astype(float)
+    if isinstance(dataset.source, VolumeSource):
+        return np.rint(255 * planes.grey(image[len(image) // 2, ..., 0], dataset.source)).astype(np.uint8)
     black, white = dataset.source_as(ImageSource).range
     if dataset.source_as(ImageSource).kind != "image" or image.shape[-1] != 3:
         image = image[..., (image.shape[-1] - 1) // 2]
@@ -47,9 +50,9 @@ def heat(values: np.ndarray) -> np.ndarray:
     return matplotlib.colormaps["inferno"](smooth / (smooth.max() or 1), bytes=True)[..., :3]
 
 
-def data_url(picture: np.ndarray) -> str:
+def data_url(picture: np.ndarray, largest_side: int = _LARGEST_SIDE) -> str:
     image, buffer = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    image.thumbnail((largest_side, largest_side))
     image.save(buffer, "png")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.sources import ImageSource, Source
+from ordinal_jax.data.sources import ImageSource, Source, VolumeSource
 from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.files import replacing
@@ -19,7 +19,7 @@ _MARK = "Software", "morf-jax heat map"
 
 
 def check(source: Source, folder: Path | None, data: Path | None) -> None:
-    if not isinstance(source, ImageSource):
+    if not isinstance(source, ImageSource | VolumeSource):
         raise InputError("`explain` draws heat maps over images, and this model takes none. Drop it.")
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"`explain={folder}` is a file. Name a folder.")
@@ -60,7 +60,7 @@ def file_names(ids: Sequence[str]) -> list[str]:
     names: dict[str, str] = {}
     for given in ids:
         parts = [part for part in re.split(r"[/\\:]", given) if part.strip(".")]
-        stem = re.sub(r"\.[A-Za-z]{3,5}$", "", str(PurePosixPath(*parts or ["image"])))
+        stem = re.sub(r"\.([A-Za-z]{3,5}|nii\.gz)$", "", str(PurePosixPath(*parts or ["image"])))
         name, copy = stem, 1
         while name.casefold() in names:
             copy += 1

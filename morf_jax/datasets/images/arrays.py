@@ -12,7 +12,9 @@ from morf_jax.datasets.limits import MAX_PIXELS, check_limit
 from ordinal_jax.errors import InputError
 
 _MAX_CHANNELS = 4
-_SHAPES = "Give N×H×W for grey images, N×H×W×C for colour, or a list of images."
+_SHAPES = (
+    "Give N×H×W for grey images, N×H×W×C for colour, or a list of images. Volumes need `dataset=volumes`."
+)
 
 
 class Scale(NamedTuple):

@@ -25,6 +25,7 @@ from morf_jax.datasets.images.inputs import (
 from morf_jax.datasets.images.masks import find_masks
 from morf_jax.datasets.images.npz import is_npz, read_npz
 from morf_jax.datasets.images.pixels import PixelRules
+from morf_jax.datasets.images.slices import slice_notes
 from morf_jax.datasets.images.source import PictureSource
 from morf_jax.datasets.label_columns import require_manifest
 from morf_jax.datasets.listing import with_classes
@@ -51,7 +52,12 @@ def load(options: ImagesOptions, data: Any = None) -> Dataset:
         )
     if options.group_pattern:
         catalogue = manifests.groups_by_pattern(catalogue, options.group_pattern, required=True)
-    catalogue = replace(catalogue, notes=catalogue.notes + _warnings(catalogue, options))
+    catalogue = replace(
+        catalogue,
+        notes=catalogue.notes
+        + _warnings(catalogue, options)
+        + slice_notes(images, catalogue.groups.tolist()),
+    )
     dataset = load_images(_with_masks(catalogue, options.keep_masks), images, options)
     source = replace(
         dataset.source_as(PictureSource),

@@ -45,7 +45,9 @@ def _image_files(root: Path, search: Search) -> tuple[list[Path], LeftOut]:
             cause = f"is not {FORMATS}" if path.is_file() else absence(path)
             left_out.append((path.relative_to(root).as_posix(), f"it {cause}"))
     if not images:
-        raise InputError(f"{root} holds no image ({FORMATS}). Check the path.")
+        arrays = any(name.lower().endswith(".npy") for name, _ in left_out)
+        remedy = "For volumes in .npy files, give `dataset=volumes`." if arrays else "Check the path."
+        raise InputError(f"{root} holds no image ({FORMATS}). {remedy}")
     return images, left_out
 
 

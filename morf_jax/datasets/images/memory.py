@@ -24,7 +24,7 @@ _FORMS = "Give `(images, labels)` or `(images, labels, groups)`, where the image
 
 
 class Given(NamedTuple):
-    """Images with their ids and, as they came, their labels and groups."""
+    """Images with their ids and, as they came, their labels and groups. `folders` may be samples too."""
 
     name: str
     ids: np.ndarray
@@ -32,6 +32,7 @@ class Given(NamedTuple):
     labels: Any = None
     groups: Any = None
     parts: np.ndarray | None = None
+    folders: bool = False
 
 
 Splitter = Callable[[Any, int | None], list[Any]]
@@ -51,7 +52,7 @@ def unpack(data: Any, channels: int | None = None, split: Splitter | None = None
         image.as_posix() if isinstance(image, Path) else str(row).zfill(digits)
         for row, image in enumerate(images)
     ]
-    return Given(NAME, np.array(ids), images, *columns)
+    return Given(NAME, np.array(ids), images, *columns)._replace(folders=split is not None)
 
 
 def _has_labels(data: Any) -> bool:
@@ -109,7 +110,7 @@ def to_predict(given: Given, classes: tuple[str, ...], labelled: bool) -> Catalo
 
 def _require_files(given: Given) -> None:
     for row, path in enumerate(given.images):
-        if isinstance(path, Path) and (path.is_dir() or not os.path.lexists(path)):
+        if isinstance(path, Path) and ((path.is_dir() and not given.folders) or not os.path.lexists(path)):
             raise InputError(f"Image {row}, {path}, {absence(path)}. Correct the path.")
 
 

@@ -72,7 +72,10 @@ class PixelRules:
 
     def slice_to_read(self, name: Path | str, count: int) -> int:
         if count > 1 and not self.middle_slice:
-            raise InputError(f"{name} has {count} slices. Save one to a file, or train with `middle_slice`.")
+            raise InputError(
+                f"{name} has {count} slices. Train on whole volumes with `dataset=volumes` or on one slice "
+                "with `middle_slice`, or save one slice to a file."
+            )
         return count // 2
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from morf_jax.datasets.lidc.crops import Crops, cube_offsets
-from morf_jax.datasets.listing import column_or, listed_paths, passed_over
+from morf_jax.datasets.listing import column_or, filled_numbers, listed_paths, passed_over
 from morf_jax.datasets.options import CUBE, CentreOptions
 from morf_jax.datasets.scans.recognition import is_nifti
-from morf_jax.datasets.scans.scan import AIR, RAS_TO_LPS, Scan
+from morf_jax.datasets.scans.scan import AIR, Scan
 from ordinal_jax.data.classes import encode_groups
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
@@ -27,7 +27,7 @@ def centre_crops(
     casts doubt on all the coordinates. Each scan is opened once.
     """
     names, paths = listed_paths(table, _WANTED_BY, every_one)
-    centres = np.column_stack([_filled_numbers(table, axis, _WANTED_BY) for axis in "xyz"])
+    centres = np.column_stack([filled_numbers(table, axis, _WANTED_BY) for axis in "xyz"])
     diameters = _diameters(table) if crop == "diameter" else np.zeros(len(paths))
     rows_of: dict[tuple[Path, str], list[int]] = {}
     for row, key in enumerate(zip(paths, column_or(table, "series_uid", ""), strict=True)):
@@ -43,7 +43,9 @@ def centre_crops(
             faults |= dict.fromkeys(rows, error)
             continue
         for row in rows:
-            point = _point(scan, centres[row], options, f"{table.path}, line {table.frame.index[row]}")
+            point = scan.locate(
+                centres[row], options.coordinates, f"{table.path}, line {table.frame.index[row]}"
+            )
             try:
                 volume[row], valid[row] = scan.cut(point, cube_offsets(crop, diameters[row]))
             except InputError as error:
@@ -62,17 +64,9 @@ def centre_crops(
     }
 
 
-def _filled_numbers(table: Table, name: str, wanted_by: str) -> np.ndarray:
-    column = table.require(name, wanted_by)
-    numbers = table.numbers(column, "Correct it.")
-    if np.isnan(numbers).any():
-        raise table.refusal(column, np.isnan(numbers), "is missing. Fill it in, or remove the row.")
-    return numbers
-
-
 def _diameters(table: Table) -> np.ndarray:
     wanted_by = "a model trained with `crop=diameter`"
-    diameters = _filled_numbers(table, "diameter_mm", wanted_by)
+    diameters = filled_numbers(table, "diameter_mm", wanted_by)
     if (wrong := (diameters <= 0) | (diameters > _MAX_DIAMETER_MM)).any():
         cause = f"is not above 0 and at most {_MAX_DIAMETER_MM} mm. Correct it."
         raise table.refusal(table.require("diameter_mm", wanted_by), wrong, cause)
@@ -91,17 +85,3 @@ def _open_scan(path: Path, series_uid: str) -> Scan:
     from morf_jax.datasets.scans.nifti import open_nifti
 
     return open_nifti(path)
-
-
-def _point(scan: Scan, centre: np.ndarray, options: CentreOptions, where: str) -> np.ndarray:
-    if options.coordinates == "voxel":
-        point = scan.point(centre[::-1])
-    else:
-        point = centre * (RAS_TO_LPS if options.coordinates == "ras" else 1)
-    if not scan.holds(scan.voxel(point)):
-        raise InputError(
-            f"{where}: the centre ({', '.join(f'{value:g}' for value in centre)}) lies outside {scan.name}, "
-            f"which spans {scan.extent()} mm in LPS, and {' × '.join(map(str, scan.last_voxel[::-1] + 1))} "
-            f"voxels. Correct the centre, or `coordinates={options.coordinates}`."
-        )
-    return point

@@ -1,1 +1,1 @@
-"""CT volumes from DICOM series and NIfTI files, in the patient's coordinates."""
+"""Volumes from DICOM series and NIfTI files, in the patient's coordinates."""

@@ -1,8 +1,9 @@
-"""Assembles a CT series from DICOM files, whatever their names."""
+"""Assembles a series from DICOM files, whatever their names."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -21,10 +22,11 @@ from ordinal_jax.data.classes import quoted
 from ordinal_jax.errors import InputError
 
 _SAME_PLACE_MM = 1e-3
+_DRAWN = ("SEG", "RTDOSE")
 
 
 class Series(NamedTuple):
-    """A CT series, with each slice's UID and z from the feet up."""
+    """A series, with each slice's UID and z from the feet up. `repeats` lay at the places of others."""
 
     scan: Scan
     patient: str
@@ -32,6 +34,8 @@ class Series(NamedTuple):
     image_uids: tuple[str, ...]
     slice_z: np.ndarray
     thickness_mm: float
+    modality: str
+    repeats: int
 
 
 class _Slice(NamedTuple):
@@ -44,6 +48,7 @@ class _Slice(NamedTuple):
     size: tuple[int, int]
     patient: str
     thickness_mm: float
+    modality: str
 
 
 def ct_series_uid(path: Path) -> str | None:
@@ -55,14 +60,49 @@ def ct_series_uid(path: Path) -> str | None:
         return str(tags.SeriesInstanceUID)
 
 
+def placed_series_uid(path: Path) -> str | None:
+    """The series of a slice of any modality that says where it lies, unless it is a scout view or drawn."""
+    with warnings.catch_warnings(action="ignore"), decoding(path, "DICOM"):
+        tags = read_dicom(path)
+        if tags.get("Modality") in _DRAWN or "LOCALIZER" in (tags.get("ImageType") or ()):
+            return None
+        if not all(
+            name in frame_tags(tags, 0) for name in ("ImagePositionPatient", "ImageOrientationPatient")
+        ):
+            return None
+        return str(tags.get("SeriesInstanceUID", ""))
+
+
+def holds_a_volume(path: Path) -> bool:
+    """Whether the file has several frames, and is not one of those that a series was divided into."""
+    with suppress(InputError), warnings.catch_warnings(action="ignore"), decoding(path, "DICOM"):
+        tags = read_dicom(path)
+        return frame_count(tags) > 1 and "ConcatenationUID" not in tags
+    return False
+
+
 def open_folder(folder: Path, series_uid: str = "") -> Series:
     """The folder's only CT series, or the one with this UID."""
+    absence = "holds no CT slices in DICOM. Give a CT series' folder, or a NIfTI file."
+    return _only_series(folder, series_uid, ct_series_uid, absence)
+
+
+def open_any_series(path: Path, series_uid: str = "") -> Series:
+    """Likewise for any modality, in a folder or in one file of several frames."""
+    absence = (
+        "has no DICOM slices of a scan that say where they lie in the patient. Export the scan again, or "
+        "convert it to NIfTI. For flat images, give `dataset=images`."
+    )
+    return _only_series(path, series_uid, placed_series_uid, absence)
+
+
+def _only_series(folder: Path, series_uid: str, uid_of: Callable[[Path], str | None], absence: str) -> Series:
     found = defaultdict(list)
-    for path in filter(is_dicom, files_below(folder)):
-        if (uid := ct_series_uid(path)) is not None:
+    for path in filter(is_dicom, files_below(folder) if folder.is_dir() else [folder]):
+        if (uid := uid_of(path)) is not None:
             found[uid].append(path)
     if not found:
-        raise InputError(f"{folder} holds no CT slices in DICOM. Give a CT series' folder, or a NIfTI file.")
+        raise InputError(f"{folder} {absence}")
     if series_uid not in found and (series_uid or len(found) > 1):
         shown = ", ".join(f"{uid} ({len(paths)} slices)" for uid, paths in list(found.items())[:8])
         raise InputError(
@@ -74,23 +114,28 @@ def open_folder(folder: Path, series_uid: str = "") -> Series:
 
 
 def open_series(name: str, series_uid: str, paths: Sequence[Path]) -> Series:
-    slices = _in_order(name, [one for path in paths for one in _read_slices(path)])
+    every = [one for path in paths for one in _read_slices(path)]
+    slices = _in_order(name, every)
     first, origins = slices[0], np.array([one.origin for one in slices])
     check_limit(name, len(slices) * first.size[0] * first.size[1], MAX_VOXELS, "voxels")
 
     def read(start: int, stop: int) -> np.ndarray:
-        return np.stack(list(_hounsfield_units(slices[start:stop])))
+        return np.stack(list(_rescaled(slices[start:stop])))
 
     thickness = first.thickness_mm or float(np.median(np.linalg.norm(np.diff(origins, axis=0), axis=1)))
     scan = Scan(name, origins, first.steps, first.size, read)
-    return Series(scan, first.patient, series_uid, tuple(one.uid for one in slices), origins[:, 2], thickness)
+    uids = tuple(one.uid for one in slices)
+    repeats = max(0, len({one.uid or (one.path, one.frame) for one in every}) - len(slices))
+    return Series(scan, first.patient, series_uid, uids, origins[:, 2], thickness, first.modality, repeats)
 
 
 def _read_slices(path: Path) -> list[_Slice]:
     """A classic file has one slice, and an Enhanced one may have the whole series."""
-    with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
+    with warnings.catch_warnings(action="ignore"), decoding(path, "a DICOM slice"):
         tags = read_dicom(path)
         count = frame_count(tags)
+        if tags.get("SamplesPerPixel", 1) > 1:
+            raise InputError(f"{path} is in colour. Give the scan's own grey slices.")
         if count > 1 and len(tags.get("PerFrameFunctionalGroupsSequence") or ()) != count:
             raise InputError(f"{path} does not say where each of its frames lies. Convert it to NIfTI.")
         return [_slice(path, tags, frame) for frame in range(count)]
@@ -113,6 +158,7 @@ def _slice(path: Path, tags: pydicom.Dataset, frame: int) -> _Slice:
         size=(tags.Rows, tags.Columns),
         patient=str(tags.get("PatientID") or ""),
         thickness_mm=float(own.get("SliceThickness") or 0),
+        modality=str(tags.get("Modality") or ""),
     )
 
 
@@ -137,10 +183,10 @@ def _in_order(name: str, slices: list[_Slice]) -> list[_Slice]:
     return [by_place[place] for place in sorted(by_place)]
 
 
-def _hounsfield_units(slices: Sequence[_Slice]) -> Iterator[np.ndarray]:
+def _rescaled(slices: Sequence[_Slice]) -> Iterator[np.ndarray]:
     """Neighbours in one file share one reading of it."""
     for path, of_file in groupby(slices, lambda one: one.path):
-        with warnings.catch_warnings(action="ignore"), decoding(path, "a CT slice"):
+        with warnings.catch_warnings(action="ignore"), decoding(path, "a DICOM slice"):
             tags, planes = read_dicom(path), []
             for one in of_file:
                 stored = stored_pixels(path, tags, one.frame).reshape(one.size)

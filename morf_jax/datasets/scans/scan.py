@@ -17,6 +17,12 @@ AIR = -1024
 MAX_GAP_MM = 12.0
 RAS_TO_LPS = np.array([-1, -1, 1])
 
+_WIDE_GAP, _EVEN_GAPS = 1.5, 4
+
+
+class CentreOutside(InputError):
+    """It casts doubt on all the coordinates in a list, and so costs more than its own row."""
+
 
 def _along(places: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Linear interpolation among the rows of `values`, which goes on straight past the rising `knots`."""
@@ -34,7 +40,7 @@ class Scan:
         origins: `(slices, 3)`, the point of each slice's first pixel. There are two slices or more.
         steps: `(2, 3)`, the move from one row to the next, and from one column to the next.
         size: rows and columns.
-        read: maps `start, stop` to those slices in HU. No other slice is decoded.
+        read: maps `start, stop` to those slices, CT in HU. No other slice is decoded.
     """
 
     name: str
@@ -67,6 +73,56 @@ class Scan:
     def holds(self, voxels: np.ndarray) -> np.ndarray:
         # The allowance keeps a point on the very edge inside, whatever a file format's rounding.
         return (np.abs(voxels - self.last_voxel / 2) <= self.last_voxel / 2 + 0.501).all(-1)
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """`(3, 3)`, the usual move from one slice to the next, one row, and one column."""
+        return np.vstack([np.median(np.diff(self.origins, axis=0), 0), self.steps])
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """A voxel's side along z, y and x. An oblique scan's is that along the nearest of its own axes."""
+        lengths = np.linalg.norm(self.axes, axis=1)
+        return lengths[np.abs(self.axes / lengths[:, None]).argmax(0)][::-1]
+
+    def box(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest x, y and z in any voxel."""
+        corners = self.point(np.array(list(np.ndindex(2, 2, 2))) * (self.last_voxel + 1) - 0.5)
+        return corners.min(0), corners.max(0)
+
+    def locate(self, centre: np.ndarray, coordinates: str, where: str) -> np.ndarray:
+        """The point that a list means by x, y and z. `where` is their place in that list."""
+        if coordinates == "voxel":
+            point = self.point(centre[::-1])
+        else:
+            point = centre * (RAS_TO_LPS if coordinates == "ras" else 1)
+        if not self.holds(self.voxel(point)):
+            raise CentreOutside(
+                f"{where}: the centre ({', '.join(f'{value:g}' for value in centre)}) lies outside "
+                f"{self.name}, which spans {self.extent()} mm in LPS, and "
+                f"{' × '.join(map(str, self.last_voxel[::-1] + 1))} voxels. Correct the centre, or "
+                f"`coordinates={coordinates}`."
+            )
+        return point
+
+    def require_every_slice(self, start: int, stop: int) -> None:
+        """Refuses a gap among these slices that is wider than the usual one, or than both its neighbours.
+
+        Some scans change their spacing part of the way, so the gaps of an even run are sound, and so is a
+        smaller one next to it.
+        """
+        gaps = np.diff(self.origins @ self._normal)
+        runs = np.cumsum(~np.isclose(gaps, np.roll(gaps, 1), rtol=0.05))
+        even = np.pad(gaps * (np.bincount(runs)[runs] >= _EVEN_GAPS), 1)
+        beside = np.pad(gaps, 1, mode="reflect")
+        usual = np.minimum(np.quantile(gaps, 0.5, method="lower"), np.maximum(beside[:-2], beside[2:]))
+        sound = (gaps <= _WIDE_GAP * usual) | (gaps <= 1.05 * np.max([even[:-2], even[1:-1], even[2:]], 0))
+        if len(missing := start + np.flatnonzero(~sound[start : stop - 1])):
+            at = missing[0]
+            raise InputError(
+                f"{self.name} lacks slices: there are {gaps[at]:.3g} mm between its slices {at + 1} and "
+                f"{at + 2} of {len(self.origins)}, and {usual[at]:.3g} mm between others. Export it again."
+            )
 
     def extent(self) -> str:
         """The box around the scan, for messages."""

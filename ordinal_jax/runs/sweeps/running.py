@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 from ordinal_jax.data.joined.source import image_source
-from ordinal_jax.data.sources import ImageSource
+from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.errors import EXPECTED_FAILURES, InputError, TrainingError, disk_is_full, explain
 from ordinal_jax.options import DatasetOptions
@@ -67,7 +67,7 @@ def _load(plan: Plan) -> dict[DatasetOptions, Data]:
 def _fitted_to(plan: Plan, data: dict[DatasetOptions, Data]) -> Plan:
     """Checks the flags that only the data can, and leaves data with its own split one fold."""
     datasets = [loaded.dataset for loaded in data.values()]
-    if plan.options.samples and not isinstance(image_source(datasets[0].source), ImageSource):
+    if plan.options.samples and not isinstance(image_source(datasets[0].source), ImageSource | VolumeSource):
         raise InputError("`samples` has no effect on a table. Drop it.")
     for name in plan.options.samples:
         if not any(name in dataset.ids for dataset in datasets):
