@@ -43,9 +43,7 @@ class Case(NamedTuple):
 
     @property
     def has_arrays(self) -> bool:
-        return any(
-            is_npy(one) if isinstance(one, Path) else isinstance(one, np.ndarray) for one in self.volumes
-        )
+        return any(map(_is_array, self.volumes))
 
 
 class Channel(NamedTuple):
@@ -55,6 +53,10 @@ class Channel(NamedTuple):
     modality: str = ""
     patient: str = ""
     remark: str = ""
+
+
+def _is_array(volume: Any) -> bool:
+    return is_npy(volume) if isinstance(volume, Path) else isinstance(volume, np.ndarray)
 
 
 def as_cases(samples: Sequence[Any]) -> list[Case]:
@@ -77,11 +79,23 @@ def cache_key(cases: Sequence[Case]) -> list | None:
 
 def open_channels(case: Case, array_spacing: tuple[float, ...]) -> list[Channel]:
     uids = [case.series_uid, *[""] * (len(case.volumes) - 1)]
-    return [
+    channels = [
         channel
         for volume, uid in zip(case.volumes, uids, strict=True)
         for channel in open_volume(case.name, volume, array_spacing, uid)
     ]
+    require_aligned(case, [channel.scan for channel in channels])
+    return channels
+
+
+def require_aligned(case: Case, scans: Sequence[Scan]) -> None:
+    """An array has no place in the patient, so it can lie only on another array of its shape."""
+    arrays = [_is_array(one) for one in (*case.volumes, case.mask) if one is not None]
+    if any(arrays) and not (all(arrays) and len({tuple(scan.last_voxel) for scan in scans}) == 1):
+        raise InputError(
+            f"{case.name} cannot be aligned with the other files of its row, since an array does not say "
+            "where it lies. Give arrays of one shape, or scans throughout."
+        )
 
 
 def open_volume(name: str, volume: Any, array_spacing: tuple[float, ...], uid: str = "") -> list[Channel]:

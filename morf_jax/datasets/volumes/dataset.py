@@ -24,7 +24,7 @@ from morf_jax.datasets.volumes.cases import FORMATS, Case, as_cases, cache_key
 from morf_jax.datasets.volumes.copies import group_copies
 from morf_jax.datasets.volumes.folders import graded_volumes_below, is_volume_file, volumes_below
 from morf_jax.datasets.volumes.grids import choose_grid, field_of_view, grid_notes
-from morf_jax.datasets.volumes.manifests import Columns, listed_volumes, needs_manifest
+from morf_jax.datasets.volumes.manifests import Columns, listed_volumes, needs_manifest, unused_places
 from morf_jax.datasets.volumes.measuring import measure
 from morf_jax.datasets.volumes.reading import read_volumes
 from morf_jax.datasets.volumes.scales import choose_scales, scale_notes
@@ -145,6 +145,7 @@ def read(data: Any, schema: Schema[ScanSource], options: NewVolumeOptions, label
             "The model was trained on scans, and an array does not say how large its voxels are. Give their "
             "depth, height and width in mm, as in `array_spacing=2.5,0.7,0.7`."
         )
+    catalogue = replace(catalogue, notes=catalogue.notes + unused_places(catalogue.table, source.around))
     dataset = read_volumes(catalogue, cases, source, array_spacing, labelled)
     return with_classes(notes.with_lost_volumes(dataset, catalogue), schema.classes)
 

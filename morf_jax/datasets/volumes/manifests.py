@@ -13,7 +13,7 @@ from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
 
 _MANIFEST = "a manifest of volumes"
-_COLUMNS = {"centre": "the columns x, y and z", "mask": "a column named mask"}
+_COLUMNS = {"centre": "the columns x, y and z", "mask": "the column mask"}
 
 
 class Columns(NamedTuple):
@@ -56,8 +56,19 @@ def listed_volumes(columns: Columns, table: Table, labelled: bool) -> Listed:
     return Listed(first, np.array(places), np.array(files), cases, keys)
 
 
+def unused_places(table: Table | None, around: str) -> tuple[str, ...]:
+    """A note for new data, whose centres or masks a model of whole volumes does not read."""
+    if table is None or around != "volume" or not (offered := _offered(table)):
+        return ()
+    return (f"Warning: the model reads whole volumes, and so does not use {_COLUMNS[offered[0]]}.",)
+
+
+def _offered(table: Table) -> list[str]:
+    return [name for name, own in (("centre", "xyz"), ("mask", ["mask"])) if any(map(table.find, own))]
+
+
 def _around(table: Table, columns: Columns) -> str:
-    offered = [name for name, own in (("centre", "xyz"), ("mask", ["mask"])) if any(map(table.find, own))]
+    offered = _offered(table)
     if columns.stored and columns.around != "volume" and columns.around not in offered:
         if not offered:
             raise needs_manifest(str(columns.around))

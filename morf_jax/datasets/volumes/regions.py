@@ -3,7 +3,7 @@
 import numpy as np
 
 from morf_jax.datasets.scans.scan import Scan
-from morf_jax.datasets.volumes.cases import Case, open_volume
+from morf_jax.datasets.volumes.cases import Case, open_volume, require_aligned
 from ordinal_jax.errors import InputError
 
 _MAX_MASK_VALUES = 200
@@ -20,6 +20,7 @@ def region(case: Case, scan: Scan, array_spacing: tuple[float, ...]) -> tuple[np
 def _mask_box(case: Case, scan: Scan, array_spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Around the voxels above 0. The mask has its own place in the patient, and so may have any grid."""
     mask = open_volume(str(case.mask), case.mask, array_spacing)[0].scan
+    require_aligned(case, [scan, mask])
     ends = []
     for index, plane in enumerate(mask.read(0, len(mask.origins))):
         if len(pixels := np.argwhere(plane > 0)):

@@ -206,6 +206,8 @@ def test_doubtful_volumes_are_graded_with_a_remark(graded, scans, reader):
     }
     remarks = reader.new(list(doubts.values()), dataset).remarks
     assert [doubt in remark for doubt, remark in zip(doubts, remarks, strict=True)] == [True] * 6
+    with_mask = pd.DataFrame({"path": [graded / "0/sound.nii.gz"], "mask": "a.nii"})
+    assert "does not use the column mask" in reader.new(with_mask, dataset).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -221,6 +223,7 @@ def test_doubtful_volumes_are_graded_with_a_remark(graded, scans, reader):
         ({"x": [0, None], "y": 0, "z": 0}, {"coordinates": "ras"}, "line 3, column 'x': '' is missing"),
         ({"x": 0, "y": 0, "z": 0, "mask": "empty.nii"}, {}, "Choose `around=centre` or `around=mask`"),
         ({"mask": "empty.nii"}, {}, "has no voxel above 0"),
+        ({"mask": "array.npy"}, {}, "an array does not say where it lies"),
         ({"mask": "far.nii"}, {}, "marks a place outside"),
         ({"t2": "far.nii"}, {"sequences": ("path", "t2")}, "far.nii lies outside the region"),
         ({"path": "0/sound.nii.gz"}, {}, "is listed twice"),
@@ -233,6 +236,7 @@ def test_doubtful_volumes_are_graded_with_a_remark(graded, scans, reader):
     ],
 )
 def test_faulty_manifests_and_options_are_refused(graded, scans, reader, columns, options, message):
+    np.save(graded / "array.npy", np.ones((8, 12, 12)))
     scans.nifti(graded / "empty.nii", np.zeros((4, 4, 4), np.uint8))
     scans.nifti(graded / "far.nii", np.ones((4, 4, 4), np.uint8), centre=(90, 0, 0))
     rows = {"path": ["0/sound.nii.gz", "1/sound.nii.gz"], "label": [0, 1], **columns}

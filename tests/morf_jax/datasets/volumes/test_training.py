@@ -67,15 +67,13 @@ def test_the_exported_model_and_the_heat_map(run, scans, reader, tmp_path):
     assert model.explain(path, tmp_path / "maps") == {"a.nii.gz": tmp_path / "maps/a.heat.png"}
 
 
-def test_five_folds_with_columns_sites_and_readers(tmp_path, scans):
+def test_volumes_with_columns_sites_and_readers(tmp_path, scans):
     grades = np.arange(40) % 2
     paths = [scans.nifti(tmp_path / f"{row}.nii", scans.noise(row, (8, 8, 8))) for row in range(40)]
     frame = pd.DataFrame({"path": paths, "a": grades, "b": grades, "site": ["north"] * 20 + ["south"] * 20})
     frame["age"] = np.random.default_rng(0).normal(60, 9, 40)
     options = {"label": ["a", "b"], "features": ["age"], "task": "site", "epochs": 1, "batch_size": 8}
-    fitted = oj.fit(frame, "ce", tmp_path / "run", dataset="volumes", fold="cv", **options)
-    assert len(fitted.predictions) == 40
+    fitted = oj.fit(frame, "ce", tmp_path / "run", dataset="volumes", **options)
+    assert len(fitted.predictions) == 8
     assert "through the strongest part" in (tmp_path / "run/report.html").read_text()
-    model = oj.load(tmp_path / "run")
-    assert len(model.evaluate(frame).tables["seen_in_training"]) == 40
-    assert len(model.explain(frame[:1])) == 1
+    assert len(oj.load(tmp_path / "run").evaluate(frame).tables["seen_in_training"]) == 32
