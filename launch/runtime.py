@@ -15,6 +15,7 @@ from typing import Any
 from ordinal_jax.files import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_MADV_HUGEPAGE, _HUGE_PAGE_BYTES = 14, 2**21
 _LARGE_GROWTH_BYTES = 2**27
 _UNREADABLE_PROGRAM = r"Error reading persistent compilation cache entry for '([^']+)'"
 
@@ -58,20 +59,24 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         for parameter, value in {_M_TRIM_THRESHOLD: 2**31 - 1, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}.items():
             libc.mallopt(parameter, value)
-        threading.Thread(target=_release_abandoned_blocks, args=(libc,), daemon=True).start()
+        threading.Thread(target=_tend_heap, args=(libc,), daemon=True).start()
 
 
-def _release_abandoned_blocks(libc: ctypes.CDLL) -> None:
-    """Hands free memory back whenever the heap has grown by much.
+def _tend_heap(libc: ctypes.CDLL) -> None:
+    """Whenever the heap has grown by much, hands free memory back and asks for huge pages.
 
     An aligned block needs a slightly larger gap than it leaves. So glibc often places a step's scratch
-    memory beside that of the steps before, and would keep up to eight copies.
+    memory beside that of the steps before, and would keep up to eight copies. With small pages, a step
+    spends up to a tenth of its time on translating addresses.
     """
     libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
+    libc.madvise.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
     end = libc.sbrk(0)
+    start = end + -end % _HUGE_PAGE_BYTES
     while True:
         time.sleep(0.05)
         if libc.sbrk(0) > end + _LARGE_GROWTH_BYTES:
+            libc.madvise(start, libc.sbrk(0) - start, _MADV_HUGEPAGE)
             libc.malloc_trim(0)
             end = libc.sbrk(0)
         end = min(end, libc.sbrk(0))

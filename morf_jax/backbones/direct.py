@@ -1,15 +1,18 @@
 """XLA's own convolution on a CPU, for first layers, whose patches of few channels are slow to copy.
 
 Its fast kernel takes one order of axes, and inside a loop or a branch XLA does not arrange that itself.
-So the convolution and both of its transposes are written out in that order.
+So the convolution and its transpose for the maps are written out in that order. The transpose for the
+kernel needs the patches the other way round, a row for each tap, and those are quick to copy.
 """
 
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
-from morf_jax.backbones.primitives import primitive_of, varying_alike
+from morf_jax.backbones.primitives import primitive_of, unfused, varying_alike
+from morf_jax.backbones.product import product
 from morf_jax.backbones.window import Window
 
 
@@ -19,11 +22,12 @@ class _Plan(NamedTuple):
     result: str
     rows: Window
     columns: Window
+    dtype: Any
 
 
 def directly(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window, dtype: Any) -> jax.Array:
-    """It has no use for `dtype`, since that kernel is no faster in bfloat16."""
-    return _convolution_p.bind(*varying_alike(maps, kernel), plan=_Plan("outputs", rows, columns))
+    """Only the kernel's gradient uses `dtype`, since XLA's convolution is no faster in bfloat16."""
+    return _convolution_p.bind(*varying_alike(maps, kernel), plan=_Plan("outputs", rows, columns, dtype))
 
 
 def _convolution(first: jax.Array, second: jax.Array, plan: _Plan) -> jax.Array:
@@ -37,9 +41,34 @@ def _convolution(first: jax.Array, second: jax.Array, plan: _Plan) -> jax.Array:
     if plan.result == "outputs":
         return convolve(first.transpose(2, 0, 1, 3), second, strides)
     if plan.result == "kernel":
-        return convolve(first.transpose(3, 0, 1, 2), second, (1, 1), rhs_dilation=strides)
+        return _kernel_gradient(first, second, plan)
     padding = [(taps - 1 - a, taps - 1 - b) for taps, (a, b) in zip(first.shape[:2], padding, strict=True)]
     return convolve(second.transpose(2, 0, 1, 3), first[::-1, ::-1].mT, (1, 1), lhs_dilation=strides)
+
+
+def _kernel_gradient(maps: jax.Array, outputs: jax.Array, plan: _Plan) -> jax.Array:
+    """The columns are sorted by their place in a stride, so that a tap meets one long run in each row."""
+    rows, columns, (_, width, batch, channels) = plan.rows, plan.columns, maps.shape
+    left, right = columns.padding
+    right = max(right, 0) + -(left + width + max(right, 0)) % columns.stride
+
+    edges = [(*rows.padding, 0), (left, right, 0), (0, 0, 0), (0, 0, 0)]
+    padded = jax.lax.pad(maps, maps.dtype.type(0), edges).astype(plan.dtype)
+    padded = padded.reshape(len(padded), -1, columns.stride, batch, channels)
+    runs = unfused(lambda x: x.transpose(4, 0, 2, 1, 3), padded).reshape(
+        channels, len(padded), columns.stride, -1
+    )
+
+    down, across, channel, row = jnp.indices((rows.taps, columns.taps, channels, rows.outputs))
+    starts = [channel, down + rows.stride * row, across % columns.stride, across // columns.stride * batch]
+    numbers = jax.lax.GatherDimensionNumbers((4,), (0, 1, 2), (0, 1, 2, 3))
+    sizes = 1, 1, 1, columns.outputs * batch
+    patches = unfused(
+        lambda x: jax.lax.gather(x, jnp.stack(starts, -1), numbers, sizes, mode="promise_in_bounds"), runs
+    )
+    outputs = outputs.reshape(-1, outputs.shape[-1])
+    gradient = product(patches.reshape(-1, len(outputs)).astype(maps.dtype), outputs, plan.dtype)
+    return gradient.reshape(*patches.shape[:3], -1)
 
 
 def _cotangent(place: int, cotangent: jax.Array, other: jax.Array, plan: _Plan) -> jax.Array:

@@ -65,18 +65,18 @@ class BatchNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = x.shape[-1:]
+        shape, whole = x.shape[-1:], x.shape
+        x = x.reshape(-1, *shape)  # XLA sums over one axis faster than over several
         scale = self.param("scale", nn.initializers.ones, shape, x.dtype)
         bias = self.param("bias", nn.initializers.zeros, shape, x.dtype)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, x.dtype)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, x.dtype)
         mean, var = running_mean.value, running_var.value
         if self.train:
-            axes = tuple(range(x.ndim - 1))
-            mean, square = device_mean((x.mean(axes), jnp.square(x).mean(axes)), self.axis_name)
+            mean, square = device_mean((x.mean(0), jnp.square(x).mean(0)), self.axis_name)
             var = jnp.maximum(square - mean**2, 0)
             if not self.is_initializing():
                 running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
                 running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * var
         factor = scale * jax.lax.rsqrt(var + _EPSILON)
-        return x * factor + (bias - mean * factor)
+        return (x * factor + (bias - mean * factor)).reshape(whole)

@@ -40,5 +40,6 @@ def unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Arr
     """
     function = jax.jit(function)
     shape = jax.eval_shape(function, x).shape
-    rows = jax.jit(lambda x: function(x).reshape(-1, 1, shape[-1]))(x)  # a reshape fixes the order
+    other = (-1, shape[-1]) if len(shape) > 2 else (-1, 1, shape[-1])
+    rows = jax.jit(lambda x: function(x).reshape(other))(x)  # a reshape fixes the order
     return set_xla_metadata(rows, inlineable="false").reshape(shape)

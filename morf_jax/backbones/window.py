@@ -25,8 +25,13 @@ class Window:
         return slice(max(0, centre - (self.outputs - 1) * self.stride), min(self.size, centre + self.length))
 
     @property
+    def taps(self) -> int:
+        """How many are live."""
+        return self.live.stop - self.live.start
+
+    @property
     def padding(self) -> tuple[int, int]:
         """The zeros that the live taps need; negative where they never reach the last pixels."""
         before = self.size // 2 - self.live.start
-        reach = (self.outputs - 1) * self.stride + self.live.stop - self.live.start
+        reach = (self.outputs - 1) * self.stride + self.taps
         return before, reach - before - self.length

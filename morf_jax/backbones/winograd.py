@@ -43,8 +43,9 @@ def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Windo
         maps, kernel = _phases(maps, kernel, before)
         before = (before[0] + 1) // 2, (before[1] + 1) // 2
         dtype = maps.dtype  # with seven points, bfloat16 would err by 4%
-    pixels, (channels, features) = rows.outputs * columns.outputs, kernel.shape[2:]
-    tile = 4 if pixels >= features // 8 else 2  # a large tile would swell the kernel more than it saves
+    batch = 1 if jax.export.is_symbolic_dim(maps.shape[2]) else maps.shape[2]
+    pixels, (channels, features) = rows.outputs * columns.outputs * batch, kernel.shape[2:]
+    tile = 4 if pixels >= 2 * features else 2  # a large tile would swell the kernel more than it saves
     down, across = (
         _axis(axis, maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
         for axis, window in enumerate((rows, columns))
