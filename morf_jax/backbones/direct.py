@@ -67,7 +67,7 @@ def _kernel_gradient(maps: jax.Array, outputs: jax.Array, plan: _Plan) -> jax.Ar
         lambda x: jax.lax.gather(x, jnp.stack(starts, -1), numbers, sizes, mode="promise_in_bounds"), runs
     )
     outputs = outputs.reshape(-1, outputs.shape[-1])
-    gradient = product(patches.reshape(-1, len(outputs)).astype(maps.dtype), outputs, plan.dtype)
+    gradient = product(patches.reshape(-1, outputs.shape[0]).astype(maps.dtype), outputs, plan.dtype)
     return gradient.reshape(*patches.shape[:3], -1)
 
 

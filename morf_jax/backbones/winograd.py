@@ -16,7 +16,14 @@ from morf_jax.backbones.sparse import SparseMap
 from morf_jax.backbones.window import Window
 
 # By their number, without infinity. Pairs of opposite sign make the transforms sparse.
-_POINTS = {4: (0, 1, -1), 5: (0, 1, -1, 0.5), 6: (0, 0.625, -0.625, 1.5, -1.5), 7: (0, 1, -1, 0.5, -2, 2)}
+_POINTS = {
+    2: (0,),
+    3: (0, 1),
+    4: (0, 1, -1),
+    5: (0, 1, -1, 0.5),
+    6: (0, 0.625, -0.625, 1.5, -1.5),
+    7: (0, 1, -1, 0.5, -2, 2),
+}
 _FEWEST_CHANNELS = 16
 
 

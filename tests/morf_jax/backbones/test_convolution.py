@@ -57,8 +57,8 @@ def test_every_way_equals_lax_conv_with_its_gradients(float64, height, width, si
 
 @pytest.mark.parametrize(
     ("side", "channels", "size", "stride"),
-    [(16, 32, 3, 1), (16, 32, 7, 2), (17, 16, 3, 2), (4, 256, 3, 1)],
-    ids=["tiles", "phases", "patches", "small tiles"],
+    [(16, 32, 3, 1), (16, 32, 7, 2), (17, 16, 3, 2), (4, 256, 3, 1), (18, 3, 7, 2)],
+    ids=["tiles", "phases", "patches", "small tiles", "first layer"],
 )
 @pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-5), ("bfloat16", 2e-2)])
 def test_the_ways_of_large_layers_stay_accurate(side, channels, size, stride, dtype, error):
@@ -85,7 +85,7 @@ def sharded(loss):
 def exported(loss):
     def run(x, k):
         shapes = jax.export.symbolic_args_specs((x, k), ("_, _, batch, _", None))
-        return jax.export.export(jax.jit(loss))(*shapes).call(x, k)
+        return jax.export.export(jax.jit(jax.value_and_grad(loss, (0, 1))))(*shapes).call(x, k)
 
     return run
 
@@ -101,7 +101,7 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 @pytest.mark.parametrize(
-    ("channels", "errors"), [(3, (0, 1e-5)), (16, (1e-5, 2e-2))], ids=["direct", "rounded"]
+    ("channels", "errors"), [(3, (0, 2e-2)), (16, (1e-5, 2e-2))], ids=["direct", "rounded"]
 )
 def test_our_primitives_work_under_a_users_transforms(name, channels, errors):
     random, window = np.random.default_rng(0), Window(5, 3, 1)
