@@ -13,6 +13,8 @@ from morf_jax.backbones.layers import BatchNorm, Conv, Stride, Unit, windows_of
 from morf_jax.backbones.window import Window
 from morf_jax.options import BACKBONES, VOLUME_BACKBONES
 
+_EARLY_LAYER = 3
+
 
 class Network(nn.Module):
     """Maps `(batch, height, width, channels)` to `(batch, num_outputs)`.
@@ -45,7 +47,9 @@ class Network(nn.Module):
             conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
         ) -> jax.Array:
             x = Conv(features, size, stride, self.conv_dtype or x.dtype, name=conv)(x)
-            return BatchNorm(train, self.axis_name, name=norm)(x)
+            x = BatchNorm(train, self.axis_name, name=norm)(x)
+            self.sow("intermediates", "maps", x)
+            return x
 
         maps = _backbone(self.backbone, images.ndim - 2)(unit, jnp.moveaxis(images, 0, -2))
         return jnp.moveaxis(maps, -2, 0)
@@ -55,6 +59,11 @@ class Network(nn.Module):
         if self.pooling == "centre":
             maps = maps[:, *(slice(side // 4, side - side // 4) for side in maps.shape[1:-1])]
         return maps.mean(tuple(range(1, maps.ndim - 1)))
+
+    def early_features(self) -> jax.Array:
+        """The mean of an early layer's maps, after `feature_maps`. It needs "intermediates" to be mutable."""
+        maps = self.get_variable("intermediates", "maps")[_EARLY_LAYER]
+        return jax.nn.relu(maps).reshape(-1, *maps.shape[-2:]).mean(0)
 
     @nn.compact
     def head(self, features: jax.Array) -> jax.Array:

@@ -62,19 +62,20 @@ def network_outputs(
 
 
 def _outputs_and_features(spec: NetworkSpec, arrays: dict[str, Any], images: jax.Array) -> list[jax.Array]:
+    """The features tell one kind of image from another. The last layer's do not: it has learned the grade."""
     network = Network(spec.backbone, spec.num_outputs, pooling=spec.pooling)
     variables = {"params": arrays["params"], "batch_stats": arrays["batch_stats"]}
     pixels = _in_range(spec.range, images)
     images = _standardised(spec, pixels)
 
     def both(network: Network, view: jax.Array) -> jax.Array:
-        features = network.pool(network.feature_maps(view))
-        return jnp.concatenate([network.head(features), features], axis=1)
+        return jnp.concatenate([network(view), network.early_features()], axis=1)
+
+    def of_view(view: jax.Array) -> jax.Array:
+        return network.apply(variables, view, method=both, mutable="intermediates")[0]
 
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        joined = mean_over_views(
-            lambda view: jnp.asarray(network.apply(variables, view, method=both)), images, spec.views
-        )
+        joined = mean_over_views(of_view, images, spec.views)
     return jnp.split(jnp.concatenate([joined, texture(pixels)], axis=1), [spec.num_outputs], axis=1)
 
 
@@ -148,12 +149,12 @@ class Recipe:
         dataset, options = self._dataset, self._options
         viewed = replace(spec, views=options.augment if options.average_views else ())
         sample = _even_sample(self._split.train, _FAMILIAR_IMAGES)
-        forward = jax.jit(lambda *args: _outputs_and_features(viewed, *args)[1])
+        needed = slice(0 if options.paced else 1, None)  # the pace comes from timing the whole network
+        forward = jax.jit(lambda *args: _outputs_and_features(viewed, *args)[needed])
 
         def features(arrays: dict[str, Any], rows: np.ndarray) -> np.ndarray:
-            return apply_to_rows(
-                forward, {name: arrays[name] for name in ("params", "batch_stats")}, image_part(dataset), rows
-            )
+            variables = {name: arrays[name] for name in ("params", "batch_stats")}
+            return apply_to_rows(forward, variables, image_part(dataset), rows)[-1]
 
         pacer = None
         if options.paced:

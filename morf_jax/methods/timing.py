@@ -12,7 +12,7 @@ from ordinal_jax.training import pacing
 from ordinal_jax.training.batches import Batches
 
 # In units of the time that compiling the prediction takes, which follows the machine's speed and load.
-_COMPILING_EACH_MODEL = 3.5
+_COMPILING_EACH_MODEL = 2.5
 _REPORT = 2.0
 _FEW_PASSES = 2
 

@@ -1,5 +1,6 @@
 """A method's `apply` and then the uncertainty's stages, as one function."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.method import Fitted, Outputs
-from ordinal_jax.training.inference import apply_to_rows
+from ordinal_jax.training.inference import apply_to_rows, compiled
 from ordinal_jax.uncertainty.stages import Answer, UncertaintySpec, answer
 
 
@@ -17,12 +18,14 @@ class Predictor:
     """`apply(arrays, inputs)` is the whole model as one pure, jitted function."""
 
     def __init__(self, method: Callable[[Any, Any, Any], Outputs], fit: Fitted, uncertainty: Fitted) -> None:
+        outputs, stages = compiled(method, fit.spec), jax.jit(functools.partial(answer, uncertainty.spec))
+
         def apply(arrays: dict[str, Any], inputs: Any) -> Answer:
-            return answer(uncertainty.spec, arrays["uncertainty"], method(fit.spec, arrays["fit"], inputs))
+            return stages(arrays["uncertainty"], outputs(arrays["fit"], inputs))
 
         self.uncertainty: UncertaintySpec = uncertainty.spec
         self.arrays = {"fit": fit.arrays, "uncertainty": uncertainty.arrays}
-        self.apply = jax.jit(apply)
+        self.apply, self._in_two_calls = jax.jit(apply), apply
 
     @property
     def extremes_only(self) -> bool:
@@ -30,4 +33,4 @@ class Predictor:
         return self.uncertainty.rule.name == "extremes"
 
     def predict(self, dataset: Dataset, rows: np.ndarray) -> Predictions:
-        return Predictions(dataset, rows, apply_to_rows(self.apply, self.arrays, dataset, rows))
+        return Predictions(dataset, rows, apply_to_rows(self._in_two_calls, self.arrays, dataset, rows))

@@ -21,7 +21,7 @@ from ordinal_jax.runs.added_tasks import ADDED, apply_added
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.storage import ModelSpec, StoredModel
 from ordinal_jax.training import pacing
-from ordinal_jax.training.inference import apply_to_rows
+from ordinal_jax.training.inference import apply_to_rows, compiled
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.fitting import CALIBRATION, VALIDATION, HeldOut, choose_rule, fit_uncertainty
 from ordinal_jax.uncertainty.stages import UncertaintySpec
@@ -93,7 +93,7 @@ def method_outputs(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> Ou
     if not len(rows):
         return Outputs(np.empty((0, len(dataset.classes)), np.float32), np.empty(0, np.int32))
     apply, fit = _method(model)
-    return apply_to_rows(jax.jit(functools.partial(apply, fit.spec)), fit.arrays, dataset, rows)
+    return apply_to_rows(compiled(apply, fit.spec), fit.arrays, dataset, rows)
 
 
 def make_predictor(model: StoredModel) -> Predictor:

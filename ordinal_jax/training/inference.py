@@ -1,5 +1,6 @@
 """Runs a method's `apply` over a dataset's rows, a bounded batch at a time."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,6 +23,12 @@ def rows_per_batch(dataset: Dataset) -> int:
     values = sum(leaf.size for leaf in jax.tree.leaves(dataset.take(np.zeros(1, int))))
     most = min(len(dataset), max(_FEW_ROWS, len(dataset) // 32), _BATCH_ROWS)
     return int(np.clip(_BATCH_VALUES // max(values, 1), 1, most))
+
+
+@functools.lru_cache(maxsize=1)
+def compiled(method: Callable[[Any, Any, Any], Outputs], spec: Any) -> Callable[[Any, Any], Outputs]:
+    """A method's jitted `apply(arrays, inputs)`. Calibrating and then scoring a model compile it once."""
+    return jax.jit(functools.partial(method, spec))
 
 
 def apply_to_rows(
