@@ -24,10 +24,12 @@ from ordinal_jax.training import loop
 TABLE = ["--dataset=table", "--data=table.csv", "--label=grade", "--task=age", "--task_bins=50"]
 IMAGES = ["--dataset=images", "--data=images", "--image_size=8", "--epochs=3", "--batch_size=8"]
 LIDC = ["--dataset=lidc", "--data=crops.npz", "--planes=3", "--epochs=3", "--batch_size=8"]
+JOINED = ["--dataset=volumes", "--data=volumes.csv", "--label=one,two", "--features=age", "--task=site"]
 NARROW = {"dmtor": ["--shared_layers=8", "--task_layers=4"], "dstor": ["--hidden_layers=8"]}
 MODELS = {
     "morf": (LIDC, "crops.npz"),
     "coral": (IMAGES, "images"),
+    "corf": ([*JOINED, "--epochs=3", "--batch_size=8"], "volumes.csv"),
     "ensemble": (["--method=polr", "--fold=cv", *TABLE], "table.csv"),
     **{method: (TABLE + NARROW.get(method, []), "table.csv") for method in METHODS},
 }
@@ -43,6 +45,15 @@ def write_data():
         Path("images", str(grade)).mkdir(parents=True, exist_ok=True)
         pixels = random.integers(0, 80 * (grade + 1), (8, 8), np.uint8)
         Image.fromarray(pixels).save(f"images/{grade}/{number}.png")
+    Path("volumes").mkdir()
+    paths = [f"volumes/{number}.npy" for number in range(60)]
+    for path, grade in zip(paths, grades, strict=True):
+        np.save(path, random.integers(0, 80 * (grade + 1), (6, 6, 6), np.uint8))
+    readers = {"one": grades, "two": np.maximum(grades, random.integers(0, 2, 60))}
+    sites = np.repeat(["north", "south"], 30)
+    pd.DataFrame({"path": paths, **readers, "age": table.age, "site": sites}).to_csv(
+        "volumes.csv", index=False
+    )
     radius = np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0)
     volume = np.where(radius < 3 + 3 * grades[:30, None, None, None], 40, -850).astype(np.int16)
     names = {"nodule_id": [f"n{row}" for row in range(30)], "patient_id": [f"p{row}" for row in range(30)]}
