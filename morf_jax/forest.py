@@ -101,10 +101,23 @@ def _tree_probabilities(leaves: jax.Array, routing: jax.Array) -> jax.Array:
     return jnp.sum(routing[..., None] * leaves, axis=-2)
 
 
-def _likelihoods(leaves: jax.Array, routing: jax.Array, code: jax.Array) -> jax.Array:
-    """`g_k` where the label exceeds `k`, else `1 - g_k`, summed from its own side: `(batch, T, C - 1)`."""
-    probabilities = _tree_probabilities(leaves, routing)
-    return jnp.where(code[:, None], exceedance(probabilities), jnp.cumsum(probabilities[..., :-1], axis=-1))
+def _log_likelihoods(leaves: jax.Array, routing: jax.Array, labels: jax.Array) -> jax.Array:
+    """`d_k log g_k + (1 - d_k) log(1 - g_k)`, with each side summed from its own end: `(batch, T, C - 1)`."""
+    sides = _sides(_tree_probabilities(leaves, routing))
+    if jnp.ndim(labels) == 1:
+        chex.assert_shape(labels, (len(routing),))
+        return jnp.log(jnp.where(cumulative_code(labels, leaves.shape[-1])[:, None], *sides))
+    chex.assert_shape(labels, (len(routing), leaves.shape[-1]))
+    above, below = (
+        share * jnp.log(jnp.where(share > 0, side, 1))
+        for share, side in zip(_sides(jnp.asarray(labels)[:, None]), sides, strict=True)
+    )
+    return above + below
+
+
+def _sides(probabilities: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`P(y > k)` and `P(y ≤ k)`."""
+    return exceedance(probabilities), jnp.cumsum(probabilities[..., :-1], axis=-1)
 
 
 def forest_loss(forest: Forest, features: jax.Array, labels: jax.Array) -> jax.Array:
@@ -113,13 +126,14 @@ def forest_loss(forest: Forest, features: jax.Array, labels: jax.Array) -> jax.A
     `R = -Σ_k [d_k log g_k + (1 - d_k) log(1 - g_k)]`, where `d_k = 1[label > k]` and `g_k` is the tree's
     `P(y > k)`. After Lei, Zhu, Zhang and Shan, "Meta Ordinal Regression Forest", 2022.
 
+    `labels` are classes, `(batch,)`, or the share of readers who gave each class, `(batch, C)`. Then `d_k` is
+    the share above `k`, and `R` is the mean of the readers' losses.
+
     >>> forest = Forest(jnp.array([[0]]), jnp.array([[[0.9, 0.1], [0.1, 0.9]]]))
     >>> round(forest_loss(forest, jnp.zeros((1, 1)), jnp.array([1])).item(), 4)  # log 2
     0.6931
     """
-    chex.assert_shape(labels, (len(features),))
-    code = cumulative_code(labels, forest.leaves.shape[-1])
-    return -jnp.log(_likelihoods(forest.leaves, forest_routing(forest, features), code)).sum(-1)
+    return -_log_likelihoods(forest.leaves, forest_routing(forest, features), labels).sum(-1)
 
 
 def forest_probabilities(forest: Forest, features: jax.Array) -> jax.Array:
@@ -148,7 +162,7 @@ def update_leaves(
     Args:
         forest: the forest.
         routing: `forest_routing` of an epoch's samples, `(samples, T, S + 1)`.
-        labels: `(samples,)`.
+        labels: classes, `(samples,)`, or readers' shares, `(samples, C)`, as in `forest_loss`.
         weights: a factor on each sample's loss, `(samples,)`.
         iterations: the number of EM steps.
         axis_name: the `pmap` axis over which the samples are spread, if any.
@@ -156,11 +170,10 @@ def update_leaves(
             best one under that bound.
     """
     chex.assert_shape(routing, (len(labels), *forest.leaves.shape[:2]))
-    code = cumulative_code(labels, forest.leaves.shape[-1])
     factors = 1 if weights is None else weights[:, None, None]
 
     def total_loss(leaves: jax.Array) -> jax.Array:
-        return -jnp.sum(factors * jnp.log(_likelihoods(leaves, routing, code)))
+        return -jnp.sum(factors * _log_likelihoods(leaves, routing, labels))
 
     def iterate(_: int, leaves: jax.Array) -> jax.Array:
         counts = -leaves * jax.grad(total_loss)(leaves)  # the sum in the formula is minus this gradient

@@ -8,7 +8,8 @@ class Batch(NamedTuple):
 
     Attributes:
         inputs: a pytree of arrays, with the rows on the first axis.
-        labels: classes `0..C-1`, of shape `(batch,)`.
+        labels: classes `0..C-1`, of shape `(batch,)`. The forest and the heads also take the share of
+            several readers who gave each class, `(batch, C)`.
         weights: a factor on each row's loss, of shape `(batch,)`, or None for ones.
     """
 

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -18,7 +19,8 @@ class Head(NamedTuple):
     Attributes:
         num_outputs: the outputs that it needs.
         params: its first parameters, to be trained with the network's. Some heads have none.
-        loss: `(params, outputs, labels)` to one value for each sample.
+        loss: `(params, outputs, labels)` to one value for each sample. From `make_head`, it also takes
+            the share of readers who gave each class, `(batch, C)`, and is then their mean loss.
         probabilities: `(params, outputs)` to `(batch, C)`.
         predict: `(params, outputs)` to classes, by the rule of the head's paper.
     """
@@ -41,7 +43,16 @@ def make_head(name: str, num_classes: int) -> Head:
         raise ValueError(f"There is no head {name!r}. Choose from {', '.join(HEADS)}.")
     if num_classes < 2:
         raise ValueError("A head needs num_classes >= 2.")
-    return pkgutil.resolve_name(HEADS[name])(num_classes)
+    head = pkgutil.resolve_name(HEADS[name])(num_classes)
+
+    def loss(params: Params, outputs: jax.Array, labels: jax.Array) -> jax.Array:
+        if jnp.ndim(labels) == 1:
+            return head.loss(params, outputs, labels)
+        chex.assert_shape(labels, (len(outputs), num_classes))
+        each_class = jnp.broadcast_to(jnp.arange(num_classes), labels.shape)
+        return jnp.sum(labels * jax.vmap(head.loss, (None, None, 1), 1)(params, outputs, each_class), axis=1)
+
+    return head._replace(loss=loss)
 
 
 def likelihood_head(

@@ -13,6 +13,7 @@ from morf_jax.augment import augment, check_augmentations, mean_over_views
 from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
 from morf_jax.methods import timing
 from morf_jax.methods.optimizer import make_optimizer
+from morf_jax.methods.targets import training_targets
 from morf_jax.methods.texture import texture
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
@@ -185,10 +186,7 @@ def _even_sample(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _batches(dataset: Dataset, rows: np.ndarray, options: ImageOptions) -> Batches:
-    labels, weights = dataset.labels[rows], dataset.row_weights(rows)
-    if options.class_weights == "balanced":
-        weights = weights / np.bincount(labels, weights)[labels]
-        weights /= weights.mean()
+    labels, weights = training_targets(dataset, rows, options.balances_classes)
 
     def take(positions: np.ndarray) -> Batch:
         positions = positions % len(rows)

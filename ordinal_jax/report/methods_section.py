@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.joined.source import JoinedSource, image_source, table_source
 from ordinal_jax.data.sources import ImageSource, VolumeSource
-from ordinal_jax.report import wording
+from ordinal_jax.report import reader_sections, wording
 from ordinal_jax.report.findings import TRAINING_DATA, Findings
 from ordinal_jax.report.page import Section
 
@@ -137,6 +137,7 @@ def _analysis(findings: Findings) -> Iterator[str]:
     spec = findings.predictor.uncertainty
     yield wording.calibration(findings)
     yield wording.decision(findings)
+    yield from reader_sections.methods(findings)
     if spec.coverage:
         within = " within each grade" if spec.intervals == "per_class" else ""
         yield (
