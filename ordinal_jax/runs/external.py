@@ -29,20 +29,26 @@ def evaluate(
 ) -> Findings:
     """`path` is where `dataset` came from, unless that was memory."""
     rows = labelled_rows(dataset, path)
+    settings = {"model": model.digest()}
     if workdir is None:
-        return _findings(model, predictor, dataset, rows, path)
+        return _findings(model, predictor, dataset, rows, path, settings)
     if (workdir / run_folder.MODEL).exists():
         raise InputError(f"{workdir} holds a trained model. Choose another `workdir` for the evaluation.")
-    identity = Identity({"model": model.digest()}, dataset.fingerprint())
+    identity = Identity(settings, dataset.fingerprint())
     with run_folder.claim(workdir, identity, str(path) if path else None):
-        findings = _findings(model, predictor, dataset, rows, path)
+        findings = _findings(model, predictor, dataset, rows, path, settings)
         results.write_results(workdir, findings)
     results.log_scores(workdir, findings.metrics)
     return findings
 
 
 def _findings(
-    model: StoredModel, predictor: Predictor, dataset: Dataset, rows: np.ndarray, path: Path | None
+    model: StoredModel,
+    predictor: Predictor,
+    dataset: Dataset,
+    rows: np.ndarray,
+    path: Path | None,
+    settings: dict[str, str],
 ) -> Findings:
     notes, tables = list(dataset.notes), {}
     reasons, doubts = overlap.recognise(model.arrays["seen"], dataset)
@@ -58,4 +64,5 @@ def _findings(
     for note in notes:
         log.info(note)
     title = f"{model.spec.method}, evaluated on {path.name if path else 'new data'}"
-    return scoring.of_new_data(model, predictor, predictions, Diagnostics(tables, tuple(notes)), title)
+    found = Diagnostics(tables, tuple(notes))
+    return scoring.of_new_data(model, predictor, predictions, found, title, settings)

@@ -65,7 +65,12 @@ def of_run(
 
 
 def of_new_data(
-    model: StoredModel, predictor: Predictor, predictions: Predictions, found: Diagnostics, title: str
+    model: StoredModel,
+    predictor: Predictor,
+    predictions: Predictions,
+    found: Diagnostics,
+    title: str,
+    settings: Mapping[str, Any],
 ) -> Findings:
     return _findings(
         model,
@@ -74,7 +79,7 @@ def of_new_data(
         {"test": predictions.rows},
         {"test": predictions},
         title=title,
-        settings={"model": model.digest()},
+        settings=settings,
         tables=found.tables,
         notes=found.notes,
         external=True,
