@@ -10,9 +10,15 @@ from ordinal_jax.report.page import PageTable, Plot, Section
 _MAPPED_FEATURES = 40
 _NAMED_TASKS = 24
 _NAMED_LINES = 8
+_SHRUNK = (
+    "The estimates are shrunk towards zero by the penalty, so they understate effects, and of two correlated "
+    "features either may be kept. A positive coefficient moves a row towards the higher classes."
+)
 
 
 def coefficients(findings: Findings) -> Section | None:
+    if "coefficients" in findings.fold_tables:
+        return _fold_coefficients(findings.fold_tables["coefficients"])
     if (table := findings.tables.get("coefficients")) is None:
         return None
     tasks = table["task"].unique()
@@ -28,9 +34,7 @@ def coefficients(findings: Findings) -> Section | None:
         else "Each model selects its own features."
     )
     items: list[str | PageTable | Plot] = [
-        f"{len(order)} of {len(sizes)} features are selected. {selection} The estimates are shrunk towards "
-        "zero by the penalty, so they understate effects, and of two correlated features either may be kept. "
-        "A positive coefficient moves a row towards the higher classes."
+        f"{len(order)} of {len(sizes)} features are selected. {selection} {_SHRUNK}"
     ]
     if len(order):
         names, shown = table["feature"].to_numpy()[:: len(tasks)], order[:_MAPPED_FEATURES]
@@ -46,6 +50,36 @@ def coefficients(findings: Findings) -> Section | None:
             caption = "The same, as the part that all tasks share, and what each task adds to it."
             items.append(_coefficient_map(parts[shown], names[shown], np.r_[["shared"], tasks], caption))
         items.append(_coefficient_table(table.iloc[rows].query("in_task")))
+    return Section("Coefficients", items)
+
+
+def _fold_coefficients(table: pd.DataFrame) -> Section:
+    # Names can repeat, so each is numbered within its fold and task.
+    table = table.assign(number=table.groupby(["fold", "task", "feature"]).cumcount())
+    keys, tasks, folds = ["feature", "number"], table["task"].unique(), table["fold"].nunique()
+    known = table[table["in_task"].astype(bool)]
+    sizes = (known["standardised"] ** 2).groupby([known[key] for key in keys], sort=False).sum()
+    kept = sizes[sizes > 0].sort_values(ascending=False, kind="stable").index
+    items: list[str | PageTable | Plot] = [
+        f"Each fold's model has its own coefficients, and {len(kept)} of {len(sizes)} features are selected "
+        "in at least one. The folds share most of their rows, so their spread shows stability, and is no "
+        f"confidence interval. {_SHRUNK}"
+    ]
+    in_all = table.groupby(keys)["fold"].nunique()[kept] == folds
+    if len(shown := kept[in_all.to_numpy()][:_MAPPED_FEATURES]):
+        means = known.pivot_table("standardised", keys, "task").reindex(index=shown, columns=tasks)
+        caption = (
+            f"The {len(shown)} strongest features that every fold has: their mean, on the scaled columns."
+        )
+        items.append(_coefficient_map(means.to_numpy(), shown.get_level_values(0).to_numpy(), tasks, caption))
+    if len(kept):
+        wide = known.pivot(index=[*keys, "task"], columns="fold", values="coefficient").add_prefix("fold ")
+        lines = kept.to_frame(index=False).merge(known[[*keys, "task"]].drop_duplicates(), on=keys)
+        caption = (
+            "The selected features in each fold, in the columns' own units. A dash marks a level, or a "
+            "stretch of a column, that the fold's model does not have. coefficients.csv has them all."
+        )
+        items.append(PageTable(lines.join(wide, on=[*keys, "task"]).drop(columns="number"), caption))
     return Section("Coefficients", items)
 
 

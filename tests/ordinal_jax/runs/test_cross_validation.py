@@ -30,6 +30,8 @@ def test_each_row_is_tested_once_by_a_model_that_never_saw_it(pooled, clinic_fil
     assert (
         set(pooled.tables["coefficients"]["fold"]) == set(pooled.tables["fold_scores"]["fold"]) == {*range(5)}
     )
+    dose = pooled.tables["coefficients"].query("feature == 'dose' and fold == 4")["coefficient"].item()
+    assert f"{dose:.3f}" in (pooled.workdir / "report.html").read_text().partition("features in each fold")[2]
 
 
 def test_the_model_is_the_calibrated_mean_of_its_members(pooled, clinic):
