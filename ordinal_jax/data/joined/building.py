@@ -55,6 +55,8 @@ def manifest_roles(table: Table | None, options: JoinOptions) -> Roles | None:
     for name in map(table.find, labels):
         if name in chosen or name in edges:
             raise InputError(f"{name!r} is the label, so it cannot be a task or a feature too.")
+        if name and name in parse_rules(table, options, (), {}):
+            raise InputError(f"`missing` and `recode` do not change the label {name!r}. Edit its cells.")
     if twice := [name for name in edges if name in chosen and not edges[name]]:
         raise InputError(f"{twice[0]!r} is in both `task` and `features`. Keep it in one of them.")
     described = {

@@ -61,6 +61,18 @@ def test_the_label_is_the_lower_median_and_a_row_that_nobody_graded_is_left_out(
     assert "Of 4 graded rows, 3 have two readers or more. In 1 the two middle grades" in dataset.notes[0]
 
 
+def test_volumes_keep_their_readers_when_a_row_without_a_task_is_left_out(manifest, tmp_path):
+    paths = [str(tmp_path / f"{row}.npy") for row in manifest.index]
+    for path, volume in zip(
+        paths, np.random.default_rng(0).integers(0, 256, (5, 8, 8, 8), "u1"), strict=True
+    ):
+        np.save(path, volume)
+    given = {"method": "ce", "dataset": "volumes", "data": None, "label": "ann,bo,cy", "task": "site"}
+    dataset = load_dataset(resolve(given), manifest.assign(path=paths, site=["a", "", "a", "b", "b"]))
+    assert dataset.readers.grades.tolist() == [[0, 0, 1], [-1, 2, -1], [1, 0, 2]]
+    assert dataset.labels.tolist() == [0, 2, 1]
+
+
 def test_the_auto_preset_counts_the_medians(manifest):
     options = resolve({"method": "ce", "data": None, "label": "ann,bo,cy"}).dataset_options
     assert survey(options, manifest).counts == {"1": 2, "2": 1, "3": 1}
@@ -92,6 +104,8 @@ def test_ordered_categories_give_the_classes():
         ({"label": "ann,bo,Ann"}, "names the column 'ann' twice"),
         ({"label": "ann,path"}, "in the columns 'ann', 'path', has text"),
         ({"classes": "1,2"}, r"column 'ann', has '3' \(first on row 1\), outside the classes"),
+        ({"features": "bo"}, "'bo' is the label, so it cannot be a task or a feature"),
+        ({"features": "path", "missing": "ann:3"}, "do not change the label 'ann'"),
         ({"method": "rmtor"}, "only images and volumes can have several readers"),
         ({"method": "rmtor", "label": ["ann", "bo"]}, "A table cannot have several readers"),
     ],
