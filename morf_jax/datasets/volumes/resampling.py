@@ -13,7 +13,7 @@ from scipy.ndimage import map_coordinates
 from morf_jax.datasets.scans.scan import Scan
 
 _DECIMALS = 3  # of a voxel's place; formats round positions differently beyond that
-_SLICES_AT_ONCE = 16
+_SLICES_AT_ONCE = 4
 
 
 def grid_points(centre: np.ndarray, size: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
@@ -56,8 +56,10 @@ class Resampler:
         planes = []
         for first in range(0, len(slices), _SLICES_AT_ONCE):
             values = slices[first : first + _SLICES_AT_ONCE, self._rows, self._columns]
-            shares = np.where(np.isfinite(values), values.clip(black, white) - black, 0) / (white - black)
-            planes.append(down[:, self._rows] @ shares @ along[:, self._columns].T)
+            above = values.clip(black, white)
+            above -= black
+            above[~np.isfinite(values)] = 0
+            planes.append(down[:, self._rows] @ above @ along[:, self._columns].T / (white - black))
         lattice = np.tensordot(across[:, self._slices], np.concatenate(planes), 1)
         levels = np.zeros(self.inside.shape, np.float32)
         levels[self.inside] = map_coordinates(lattice, self._places, order=1, mode="nearest")
