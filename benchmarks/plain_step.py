@@ -28,11 +28,12 @@ LABELS = np.arange(BATCH) % CLASSES
 
 def our_step(network: Network, variables: dict[str, Any], images: jax.Array) -> Callable[[], np.ndarray]:
     """One call is one step under cross-entropy. It returns the outputs."""
+    labels = LABELS[: len(images)]
 
     def loss(params: Any, stats: Any, images: jax.Array) -> tuple[jax.Array, Any]:
         variables = {"params": params, "batch_stats": stats}
         outputs, new = network.apply(variables, images, train=True, mutable="batch_stats")
-        return optax.softmax_cross_entropy_with_integer_labels(outputs, LABELS).mean(), (outputs, new)
+        return optax.softmax_cross_entropy_with_integer_labels(outputs, labels).mean(), (outputs, new)
 
     @functools.partial(jax.jit, donate_argnums=0)
     def step(state: Any, images: jax.Array) -> tuple[Any, jax.Array]:
@@ -52,7 +53,7 @@ def our_step(network: Network, variables: dict[str, Any], images: jax.Array) -> 
 
 
 def their_step(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> Callable[[], np.ndarray]:
-    peer, labels = copy.deepcopy(peer).train(), torch.tensor(LABELS, device=images.device)
+    peer, labels = copy.deepcopy(peer).train(), torch.tensor(LABELS[: len(images)], device=images.device)
     optimizer = torch.optim.Adam(peer.parameters(), RATE, weight_decay=DECAY, fused=True)
 
     def run() -> np.ndarray:

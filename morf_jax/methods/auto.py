@@ -1,15 +1,15 @@
 """`preset=auto`: the recipe that suits the data, the machine and the time. docs/auto.md has the rules."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import huggingface_hub
 import jax
 import numpy as np
 
-from morf_jax.backbones import pretrained
 from morf_jax.datasets.survey import Survey, survey_images
 from morf_jax.methods import machine
+from morf_jax.methods.candidates import Candidate, candidates, size_option
 from morf_jax.options import ImageOptions
 from ordinal_jax.choices import Choices, Request
 from ordinal_jax.errors import InputError
@@ -21,23 +21,14 @@ WEIGHTS = {
     "resnet50": "timm/resnet50.a1_in1k",
     "vgg16": "timm/vgg16_bn.tv_in1k",
 }
-_SIDES = (64, 80, 96, 112, 128, 160, 192, 224)
-_LARGER_ON_CPU = (("resnet18", 288),)
-_LARGER_ON_ACCELERATOR = (("resnet50", 224), ("resnet50", 320), ("resnet50", 448))
 _PASSES, _STEPS, _PASSES_FOR_LARGER = 6, 400, 25
 _MANY_ROWS = 1000
+_BATCH_VOXELS, _FEWEST_VOLUMES = 2**21, 4
+"""They bound the memory of a step on volumes."""
 _OTHER_SECONDS, _OTHER_SECONDS_A_FIT = 50, 25
 """About what a run spends on compiling, predicting and the report."""
 _EPOCH_SECONDS, _EPOCHS = 25, (3, 30)
 _RARE = 0.05
-
-
-class _Network(NamedTuple):
-    """`larger` than what the weights were trained for, or than ResNet-18; it has to earn its cost."""
-
-    backbone: str
-    size: tuple[int, int]
-    larger: bool = False
 
 
 def survey(request: Request) -> dict[str, Any]:
@@ -49,7 +40,7 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     assert isinstance(options, ImageOptions)
     if options.minutes is None:
         raise InputError("`preset=auto` needs `minutes`, such as `minutes=30`.")
-    networks = _networks(request, options, data)
+    networks = candidates(request, options, data)
     _weights(networks[0].backbone, options, named)  # before anything that takes time
     measured = measured or {name: machine.training_speed(name) for name in ("float32", "bfloat16")}
     precision = "bfloat16" if measured["bfloat16"] > 1.1 * measured["float32"] else "float32"
@@ -59,28 +50,31 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     seconds = max(
         (60 * options.minutes - _OTHER_SECONDS) / fits - _OTHER_SECONDS_A_FIT, 15 * options.minutes / fits
     )
-    batch = options.batch_size if "batch_size" in named else _batch_size(rows)
 
-    def passes(network: _Network) -> float:
-        return seconds * measured[precision] / machine.multiply_adds(network.backbone, *network.size) / rows
+    def batch_size(network: Candidate) -> int:
+        return options.batch_size if "batch_size" in named else _batch_size(rows, network)
 
-    def needed(network: _Network) -> float:
+    def passes(network: Candidate) -> float:
+        return seconds * measured[precision] / machine.cost(network.backbone, network.size) / rows
+
+    def needed(network: Candidate) -> float:
         if "epochs" in named:
             return options.epochs * options.repeats
-        return max(_PASSES_FOR_LARGER if network.larger else _PASSES, _STEPS * batch / rows)
+        return max(_PASSES_FOR_LARGER if network.larger else _PASSES, _STEPS * batch_size(network) / rows)
 
     network = next((network for network in networks[::-1] if passes(network) >= needed(network)), networks[0])
+    batch = batch_size(network)
     if network.larger and jax.default_backend() == "cpu" and "batch_size" not in named:
-        batch = _batch_size(min(rows, _MANY_ROWS - 1))  # to spare memory
+        batch = _batch_size(min(rows, _MANY_ROWS - 1), network)  # to spare memory
     weights = _weights(network.backbone, options, named)
     values: dict[str, Any] = {
         "backbone": network.backbone,
         "pretrained": weights,
-        **({"image_size": list(network.size)} if hasattr(request.dataset_options, "image_size") else {}),
+        **({size: list(network.size)} if (size := size_option(request)) else {}),
         "precision": precision,
         "batch_size": batch,
         "learning_rate": 2e-3 if not weights else 1.5e-3 if batch >= 32 else 1e-3,
-        "augment": ["mirror", *(["flip"] if data.colour else []), "warp", "contrast"],
+        "augment": _augmentations(data),
         "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes(network))), *_EPOCHS)),
         "paced": "epochs" not in named,
     }
@@ -98,30 +92,6 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     return Choices(values=values, notes=notes, measured=measured)
 
 
-def _networks(request: Request, options: ImageOptions, data: Survey) -> list[_Network]:
-    """Those that the data and the user's own flags allow, the cheapest first."""
-    larger = _LARGER_ON_CPU if jax.default_backend() == "cpu" else _LARGER_ON_ACCELERATOR
-    fixed = getattr(request.dataset_options, "image_size", (data.height, data.width))
-    backbone = options.backbone if "backbone" in request.named else None
-    if options.pretrained and backbone in (None, "auto"):
-        backbone = pretrained.find_backbone(pretrained.find_weights(options.pretrained))
-    elif backbone is None and "pretrained" in request.named:
-        backbone = "small"
-    square = "rotate" in options.augment
-    found: dict[tuple, _Network] = {}
-    for name, side in [*(("resnet18", side) for side in _SIDES), *larger]:
-        size = (fixed[0], fixed[-1]) if fixed else _size(side, data, square)
-        found.setdefault((backbone or name, size), _Network(backbone or name, size, (name, side) in larger))
-    return list(found.values())
-
-
-def _size(side: int, data: Survey, square: bool) -> tuple[int, int]:
-    """About `side²` pixels, in the images' proportions. Only tiny images are enlarged."""
-    area = min(side**2, max(data.height * data.width, _SIDES[0] ** 2))
-    ratio = 1 if square else float(np.clip(data.height / data.width, 1 / 4, 4))
-    return 16 * round(math.sqrt(area * ratio) / 16), 16 * round(math.sqrt(area / ratio) / 16)
-
-
 def _training_rows(data: Survey, split: SplitOptions) -> int:
     """Roughly, since the data has not been split yet."""
     rows: float = sum(data.counts.values())
@@ -134,11 +104,19 @@ def _training_rows(data: Survey, split: SplitOptions) -> int:
     return max(1, round(min(rows, split.train_rows or rows)))
 
 
-def _batch_size(rows: int) -> int:
+def _augmentations(data: Survey) -> list[str]:
+    if data.depth:  # a body has a top and a front, and CT's values are measurements
+        return ["mirror", "warp"]
+    return ["mirror", *(["flip"] if data.colour else []), "warp", "contrast"]
+
+
+def _batch_size(rows: int, network: Candidate) -> int:
     devices = jax.device_count()
     wanted = 32 if rows >= _MANY_ROWS else int(np.clip(rows // 3, 2, 16))
     if jax.default_backend() != "cpu" and rows >= _MANY_ROWS * devices:
         wanted = max(wanted, 16 * devices)
+    if len(network.size) == 3:
+        wanted = min(wanted, devices * max(_FEWEST_VOLUMES, _BATCH_VOXELS // math.prod(network.size)))
     return wanted + -wanted % devices
 
 
@@ -161,10 +139,10 @@ def _weights(backbone: str, options: ImageOptions, named: frozenset[str]) -> str
 
 def _about(data: Survey) -> str:
     total, rarest = sum(data.counts.values()), min(data.counts, key=data.counts.__getitem__)
-    about = (
-        f"The data has {total:,} {'colour' if data.colour else 'grey'} images of about "
-        f"{data.height}×{data.width} pixels, in {len(data.counts)} grades."
-    )
+    what = f"{'colour' if data.colour else 'grey'} images of about {data.height}×{data.width} pixels"
+    if data.depth:
+        what = f"volumes of about {data.depth}×{data.height}×{data.width} voxels"
+    about = f"The data has {total:,} {what}, in {len(data.counts)} grades."
     if (share := data.counts[rarest] / max(total, 1)) >= _RARE:
         return about
     return (
@@ -174,8 +152,8 @@ def _about(data: Survey) -> str:
 
 
 def _reason(
-    network: _Network,
-    networks: list[_Network],
+    network: Candidate,
+    networks: list[Candidate],
     passes: float,
     rows: int,
     fits: int,

@@ -16,6 +16,7 @@ _SIDE, _BATCH, _FEATURES = 16, 32, 128
 _SECONDS = 0.4
 # A whole step of ResNet-18 against this one layer, measured on a CPU. It only has to pick a size.
 _EFFICIENCY = 0.5
+_NARROW = 3.0
 
 
 def multiply_adds(backbone: str, *size: int, channels: int = 3) -> int:
@@ -28,6 +29,13 @@ def multiply_adds(backbone: str, *size: int, channels: int = 3) -> int:
         math.prod(window.outputs * window.size for window in windows) * before * after
         for windows, before, after in convolutions(backbone, (*size, channels)).values()
     )
+
+
+def cost(backbone: str, size: tuple[int, ...]) -> float:
+    """The `multiply_adds` of ResNet-18 on images that take as long as this network on one input."""
+    if len(size) == 2:
+        return multiply_adds(backbone, *size)
+    return multiply_adds(backbone, *size, channels=1) * (_NARROW if backbone == "small" else 1)
 
 
 def training_speed(precision: str) -> float:

@@ -20,6 +20,7 @@ from ordinal_jax.runs.sweeps.plan import make_plan
 
 KNEES = Survey(dict(zip("01234", (2286, 1046, 1516, 757, 173), strict=True)), None, 224, 224, False)
 PHOTOS = Survey({"a": 100, "b": 100}, None, 1500, 2000, True)
+SCANS = Survey({"a": 200, "b": 200}, None, 512, 512, False, depth=24)
 
 
 @pytest.fixture
@@ -91,6 +92,21 @@ def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch
 )
 def test_a_flag_wins_and_the_rest_follows_it(chosen, given, follows):
     assert chosen(PHOTOS, **given).items() >= (given | follows).items()
+
+
+@pytest.mark.parametrize(
+    ("given", "follows"),
+    [
+        ({"minutes": 0.1}, {"backbone": "small", "pretrained": None, "volume_size": [24, 36, 36]}),
+        ({"minutes": 6}, {"backbone": "small", "volume_size": [24, 104, 104]}),
+        ({"minutes": 600}, {"pretrained": "timm/resnet18.a1_in1k", "volume_size": [24, 192, 192]}),
+        ({"minutes": 600, "pretrained": None}, {"backbone": "small", "volume_size": [24, 192, 192]}),
+        ({"volume_size": [32]}, {"backbone": "resnet18", "batch_size": 16, "augment": ["mirror", "warp"]}),
+        ({"spacing": [1.0]}, {"backbone": "small", "volume_size": [], "batch_size": 8}),  # 4 on each device
+    ],
+)
+def test_volumes_get_the_network_and_the_size_that_the_time_allows(chosen, given, follows):
+    assert chosen(SCANS, dataset="volumes", **given).items() >= (given | follows).items()
 
 
 def test_without_a_network_it_stops_before_timing_anything(chosen, speeds, monkeypatch):
