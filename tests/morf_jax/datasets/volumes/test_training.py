@@ -67,6 +67,13 @@ def test_the_exported_model_and_the_heat_map(run, scans, reader, tmp_path):
     assert model.explain(path, tmp_path / "maps") == {"a.nii.gz": tmp_path / "maps/a.heat.png"}
 
 
+def test_a_volume_unlike_the_training_ones_gets_a_warning(run, scans):
+    values, spacing, _ = scan_with_lesion(np.random.default_rng(3), 1)
+    stripes = values + np.int16(600) * (np.arange(len(values), dtype=np.int16) // 4 % 2)[:, None, None]
+    found = run[0].model.predict([scans.image(volume, spacing) for volume in (values, stripes)])
+    assert found["warning"].str.contains("unlike").tolist() == [False, True]
+
+
 def test_volumes_with_columns_sites_and_readers(tmp_path, scans):
     grades = np.arange(40) % 2
     paths = [scans.nifti(tmp_path / f"{row}.nii", scans.noise(row, (8, 8, 8))) for row in range(40)]
