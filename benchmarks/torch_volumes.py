@@ -4,6 +4,8 @@ from collections import OrderedDict
 
 from torch import Tensor, nn
 
+_SMALL = [(16, 2, True), (32, 1, False), (64, 1, True), (128, 1, False)]
+
 
 class Block(nn.Module):
     def __init__(self, before: int, after: int) -> None:
@@ -37,11 +39,12 @@ def make_network(backbone: str, shape: tuple[int, ...], outputs: int) -> nn.Sequ
         while max(sides) > 48:
             strides = tuple(1 + (side > 48) for side in sides)
             sides = [-(-side // stride) for side, stride in zip(sides, strides, strict=True)]
-            plan.append((f"reduce{len(plan)}", f"reduce_bn{len(plan)}", 8, strides))
-        for i, (after, stride) in enumerate([(16, 2), (32, 2), (32, 1), (64, 2), (64, 1)], start=1):
-            plan.append((f"conv{i}", f"bn{i}", after, stride))
-        for conv, norm, after, stride in plan:
+            plan.append((f"reduce{len(plan)}", f"reduce_bn{len(plan)}", 8, strides, False))
+        for i, (after, stride, pools) in enumerate(_SMALL, start=1):
+            plan.append((f"conv{i}", f"bn{i}", after, stride, pools))
+        for conv, norm, after, stride, pools in plan:
             layers[conv], layers[norm] = _unit(width, after, 3, stride)
+            layers[f"{conv}_pool"] = nn.MaxPool3d(2) if pools else nn.Identity()
             layers[f"{conv}_relu"], width = nn.ReLU(True), after
     layers["mean"], layers["output"] = Mean(), nn.Linear(width, outputs)
     return nn.Sequential(layers)

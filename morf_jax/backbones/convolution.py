@@ -54,6 +54,4 @@ def by_patches(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Window
 @functools.cache
 def _taps(window: Window, axis: int) -> SparseMap:
     """Turns an axis of pixels into one of outputs, and puts the pixels under its taps before the channels."""
-    first = window.stride * np.arange(window.outputs) - window.padding[0]
-    under = first[:, None] + np.arange(window.taps)
-    return SparseMap(under[..., None] == np.arange(window.length), (axis,), (axis, 3 + axis))
+    return SparseMap(window.under_taps, (axis,), (axis, 3 + axis))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 
 
 @jax.tree_util.register_static
@@ -35,3 +36,9 @@ class Window:
         before = self.size // 2 - self.live.start
         reach = (self.outputs - 1) * self.stride + self.taps
         return before, reach - before - self.length
+
+    @property
+    def under_taps(self) -> np.ndarray:
+        """Whether a live tap meets a pixel, `(outputs, taps, length)`."""
+        first = self.stride * np.arange(self.outputs) - self.padding[0]
+        return (first[:, None] + np.arange(self.taps))[..., None] == np.arange(self.length)

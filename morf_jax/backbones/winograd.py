@@ -54,7 +54,7 @@ def by_winograd(maps: jax.Array, kernel: jax.Array, rows: Window, columns: Windo
     pixels, (channels, features) = rows.outputs * columns.outputs * batch, kernel.shape[2:]
     tile = 4 if pixels >= 2 * features else 2  # a large tile would swell the kernel more than it saves
     down, across = (
-        _axis(axis, maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
+        along_axis(axis, maps.shape[axis], kernel.shape[axis], before[axis], window.outputs, tile)
         for axis, window in enumerate((rows, columns))
     )
     filters = np.kron(down.taps, across.taps).astype(kernel.dtype) @ kernel.reshape(-1, channels * features)
@@ -77,7 +77,7 @@ def _phases(maps: jax.Array, kernel: jax.Array, before: tuple[int, int]) -> tupl
 
 
 @functools.cache
-def _axis(axis: int, length: int, taps: int, before: int, outputs: int, tile: int) -> _Axis:
+def along_axis(axis: int, length: int, taps: int, before: int, outputs: int, tile: int) -> _Axis:
     count = tile + taps - 1
 
     def powers(terms: int) -> np.ndarray:
