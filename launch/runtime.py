@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import gc
+import mmap
 import os
 import platform
 import re
@@ -63,7 +64,7 @@ def keep_freed_memory() -> None:
 
 
 def _tend_heap(libc: ctypes.CDLL) -> None:
-    """Whenever the heap has grown by much, hands free memory back and asks for huge pages.
+    """Whenever the process has grown by much, hands free memory back and asks for huge pages.
 
     An aligned block needs a slightly larger gap than it leaves. So glibc often places a step's scratch
     memory beside that of the steps before, and would keep up to eight copies. With small pages, a step
@@ -71,12 +72,14 @@ def _tend_heap(libc: ctypes.CDLL) -> None:
     """
     libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
     libc.madvise.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
-    end = libc.sbrk(0)
-    start = end + -end % _HUGE_PAGE_BYTES
+    start, level = libc.sbrk(0) // _HUGE_PAGE_BYTES * _HUGE_PAGE_BYTES + _HUGE_PAGE_BYTES, _resident_bytes()
     while True:
-        time.sleep(0.05)
-        if libc.sbrk(0) > end + _LARGE_GROWTH_BYTES:
-            libc.madvise(start, libc.sbrk(0) - start, _MADV_HUGEPAGE)
+        time.sleep(0.02)
+        if _resident_bytes() > level + _LARGE_GROWTH_BYTES:
+            libc.madvise(start, max(libc.sbrk(0) - start, 0), _MADV_HUGEPAGE)
             libc.malloc_trim(0)
-            end = libc.sbrk(0)
-        end = min(end, libc.sbrk(0))
+            level = _resident_bytes()
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
