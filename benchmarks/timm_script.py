@@ -22,6 +22,7 @@ from timm_models import create_model  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
 BATCH, RATE, DECAY, LARGEST_SIDE = 32, 1.5e-3, 0.05, 224
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # without these instructions, float32 is faster
 
 
 def read(paths: pd.Series, side: int) -> torch.Tensor:
@@ -60,7 +61,7 @@ def main(manifest: str, minutes: str, output: str) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), RATE, weight_decay=DECAY)
 
     def outputs(batch: torch.Tensor) -> torch.Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16):
             return model((batch - mean) / deviation).float()
 
     start, steps, share, order = time.monotonic(), 0, 0.0, torch.empty(0, dtype=torch.long)

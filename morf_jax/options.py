@@ -42,6 +42,13 @@ class ImageOptions(LoopOptions):
     pretrained: str | None = option(
         None, "Start from these weights: a Hugging Face name or a safetensors file.", file=True
     )
+    frozen_layers: int = option(
+        0,
+        "Keep the `pretrained` weights of so many convolutions, from the first on. A step is then faster. "
+        "In ResNet-18, 1 is the stem and 5 is the first stage too.",
+        minimum=0,
+        since=2,
+    )
     pooling: str = option(
         "whole",
         "The part of the backbone's last map that is averaged; centre suits crops around a lesion.",
@@ -99,6 +106,10 @@ class ImageOptions(LoopOptions):
         super().__post_init__()
         if self.paced and self.minutes is None:
             raise InputError("`paced` needs `preset=auto` and its `minutes`.")
+        if self.frozen_layers and not self.pretrained:
+            raise InputError(
+                "`frozen_layers` needs `pretrained`, since random weights are not worth keeping."
+            )
         if self.batch_size < 2:
             raise InputError("Batch norm needs `batch_size=2` or more.")
         if self.backbone is None or (self.backbone == "auto" and not self.pretrained):
@@ -184,6 +195,12 @@ class MetaOptions(ForestOptions):
         minimum=1,
         before=1,
     )
+    meta_layers: str = option(
+        "all",
+        "The layers that the meta step's inner update moves. The paper moves all; last is far cheaper.",
+        choices=("all", "last"),
+        since=2,
+    )
 
     def step_arguments(self) -> dict[str, Any]:
         meta = {"tww_lr": self.tww_learning_rate, "centred": self.centred_weights}
@@ -210,6 +227,7 @@ _AUTO = {
     "keep": "last",
     "centred_weights": True,
     "meta_every": 16,
+    "meta_layers": "last",
 }
 _PLANNER = "morf_jax.methods.auto"
 _PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}

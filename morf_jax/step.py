@@ -65,7 +65,7 @@ def init_train_state(
 
 
 def make_train_step(
-    apply: Callable[[Any, Any, Any, jax.Array], tuple[jax.Array, Any]],
+    apply: Callable[[Any, Any, Any, jax.Array], tuple[Any, Any]],
     optimizer: optax.GradientTransformation,
     inner_lr: optax.ScalarOrSchedule | None,
     *,
@@ -75,6 +75,7 @@ def make_train_step(
     meta_every: int | Literal["auto"] = 1,
     leaf_lr: float = 0.0,
     axis_name: str | None = None,
+    last_layer: Callable[[Any, Any], jax.Array] | None = None,
 ) -> Callable[[TrainState, Batch, jax.Array], tuple[TrainState, StepInfo]]:
     """Builds the pure `step(state, batch, key) -> (state, info)`, to `jit` or `pmap`.
 
@@ -92,36 +93,47 @@ def make_train_step(
             move, and ever more rarely, down to one step in 64, as they come to rest.
         leaf_lr: Adam's rate for the leaves' logits. At 0 the step leaves them to `update_leaves`.
         axis_name: the `pmap` axis, if any. Give every device the same state and key.
+        last_layer: if given, `apply` stops short of the features, and `last_layer(params, hidden)` makes them
+            from what it returned. The inner step then moves this layer alone, which costs next to nothing.
+            The paper's inner step moves every layer.
     """
 
     def step(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, StepInfo]:
         model_key, gfs_key = jax.random.split(key)
 
-        def forward(params: Any) -> tuple[jax.Array, Any]:
+        def forward(params: Any) -> tuple[Any, Any]:
             return apply(params, state.model_state, batch.inputs, model_key)
 
+        def features_of(params: Any, hidden: Any) -> jax.Array:
+            return last_layer(params, hidden) if last_layer else hidden
+
         def tree_losses(params: Any) -> tuple[jax.Array, Any]:
-            features, model_state = forward(params)
-            share = gfs if inner_lr is None else 0
-            return _mixed_losses(state.forest, features, batch.labels, share, gfs_key), (
-                features,
-                model_state,
-            )
+            hidden, model_state = forward(params)
+            features, share = features_of(params, hidden), gfs if inner_lr is None else 0
+            losses = _mixed_losses(state.forest, features, batch.labels, share, gfs_key)
+            return losses, (hidden, features, model_state)
 
-        def meta_loss(params: Any) -> jax.Array:
-            losses = _mixed_losses(state.forest, forward(params)[0], batch.labels, gfs, gfs_key)
-            return scale_rows(losses, batch.weights).mean()
-
-        losses, (features, model_state), params_grad = weighted_gradient(
+        losses, (hidden, features, model_state), params_grad = weighted_gradient(
             tree_losses, state.params, True, axis_name
         )
+
+        def last_losses(params: Any) -> jax.Array:
+            return forest_loss(state.forest, features_of(params, hidden), batch.labels)
+
+        def meta_loss(params: Any) -> jax.Array:
+            moved = features_of(params, hidden if last_layer else forward(params)[0])
+            losses = _mixed_losses(state.forest, moved, batch.labels, gfs, gfs_key)
+            return scale_rows(losses, batch.weights).mean()
+
         loss = device_mean(_weighted_losses(state.forest, features, batch).mean(), axis_name)
 
         def meta_step() -> tuple[TWW, optax.OptState, jax.Array]:
             rate: Any = inner_lr(state.step) if callable(inner_lr) else inner_lr
             ahead, gradient = look_ahead(
                 losses,
-                params_grad,
+                weighted_gradient(last_losses, state.params, False, axis_name)[2]
+                if last_layer
+                else params_grad,
                 meta_loss,
                 state.params,
                 state.tww,

@@ -28,6 +28,7 @@ class Network(nn.Module):
         axis_name: the `pmap` axis over which batch norm is synchronised in training.
         conv_dtype: the type that convolutions compute in; by default the input's.
         pooling: "whole" averages all of the last map, and "centre" the middle half of each side.
+        frozen: the names of layers, from `first_layers`, that no gradient is carried back to.
     """
 
     backbone: str
@@ -35,6 +36,7 @@ class Network(nn.Module):
     axis_name: str | None = None
     conv_dtype: str | None = None
     pooling: str = "whole"
+    frozen: tuple[str, ...] = ()
 
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
         return self.head(self.pool(self.feature_maps(images, train)))
@@ -49,7 +51,7 @@ class Network(nn.Module):
             x = Conv(features, size, stride, self.conv_dtype or x.dtype, name=conv)(x)
             x = BatchNorm(train, self.axis_name, name=norm)(x)
             self.sow("intermediates", "maps", x)
-            return x
+            return jax.lax.stop_gradient(x) if conv in self.frozen else x
 
         maps = _backbone(self.backbone, images.ndim - 2)(unit, jnp.moveaxis(images, 0, -2))
         return jnp.moveaxis(maps, -2, 0)
@@ -77,13 +79,26 @@ def _backbone(name: str, axes: int) -> Callable[[Unit, jax.Array], jax.Array]:
 
 def convolutions(backbone: str, shape: tuple[int, ...]) -> dict[str, tuple[list[Window], int, int]]:
     """Each convolution's windows, channels and features, for one input of this shape. Nothing is computed."""
+    return {conv: sizes for (conv, _), sizes in _units(backbone, shape).items()}
+
+
+def first_layers(backbone: str, shape: tuple[int, ...], count: int) -> tuple[str, ...]:
+    """The names of the first `count` convolutions, and of their batch norms.
+
+    >>> first_layers("resnet18", (64, 64, 1), 2)
+    ('conv1', 'bn1', 'layer1.0.conv1', 'layer1.0.bn1')
+    """
+    return tuple(name for names in list(_units(backbone, shape))[:count] for name in names)
+
+
+def _units(backbone: str, shape: tuple[int, ...]) -> dict[tuple[str, str], tuple[list[Window], int, int]]:
     found = {}
 
     def unit(
         conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
     ) -> jax.Array:
         windows = windows_of(x, size, stride)
-        found[conv] = windows, x.shape[-1], features
+        found[conv, norm] = windows, x.shape[-1], features
         return jnp.zeros((*(window.outputs for window in windows), 1, features))
 
     jax.eval_shape(lambda: _backbone(backbone, len(shape) - 1)(unit, jnp.zeros((*shape[:-1], 1, shape[-1]))))

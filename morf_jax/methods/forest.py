@@ -19,7 +19,7 @@ from morf_jax.forest import (
 from morf_jax.methods.joined import graded, make_recipe
 from morf_jax.methods.recipe import NetworkSpec, run_once
 from morf_jax.methods.task_leaves import padded, row_leaves, with_task_leaves
-from morf_jax.options import WIDE_OUTPUTS, ForestOptions, least_depth
+from morf_jax.options import WIDE_OUTPUTS, ForestOptions, MetaOptions, least_depth
 from morf_jax.step import TrainState, init_train_state, make_train_step
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
@@ -65,8 +65,10 @@ def fit(
     num_outputs = max(WIDE_OUTPUTS, num_nodes) if wide else num_nodes
     recipe = make_recipe(dataset, split, options, np.ones(num_outputs))
     arguments: dict[str, Any] = {"gfs": float(gfs)} | options.step_arguments()
+    if shallow := isinstance(options, MetaOptions) and options.meta_layers == "last":
+        arguments["last_layer"] = recipe.last_layer
     train_step = make_train_step(
-        recipe.forward,
+        recipe.hidden if shallow else recipe.forward,
         recipe.optimizer,
         recipe.schedule if meta else None,
         axis_name=AXIS,

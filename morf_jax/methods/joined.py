@@ -119,11 +119,15 @@ class JoinedRecipe(Recipe):
 
         self._batches = replace(self._batches, take=take)
 
-    def forward(
+    def hidden(
         self, params: Any, batch_stats: Any, inputs: Any, key: jax.Array | None = None
-    ) -> tuple[jax.Array, Any]:
-        outputs, batch_stats = super().forward(params, batch_stats, inputs["image"])
-        return _added(outputs, inputs["design"], self._effects(params["joined"])), batch_stats
+    ) -> tuple[Any, Any]:
+        pooled, batch_stats = super().hidden(params, batch_stats, inputs["image"])
+        return (pooled, inputs["design"]), batch_stats
+
+    def last_layer(self, params: Any, hidden: Any) -> jax.Array:
+        pooled, design = hidden
+        return _added(super().last_layer(params, pooled), design, self._effects(params["joined"]))
 
     def run(
         self,

@@ -1,5 +1,6 @@
 """The image methods' optimiser, and the course of its rate."""
 
+import functools
 from typing import Any
 
 import jax
@@ -9,8 +10,13 @@ from morf_jax.options import ImageOptions
 from ordinal_jax.training import pacing
 
 
-def make_optimizer(options: ImageOptions, steps: int) -> tuple[optax.GradientTransformation, optax.Schedule]:
-    """For epochs of so many steps. The schedule maps the count of steps to the meta step's inner rate."""
+def make_optimizer(
+    options: ImageOptions, steps: int, frozen: tuple[str, ...] = ()
+) -> tuple[optax.GradientTransformation, optax.Schedule]:
+    """For epochs of so many steps. The schedule maps the count of steps to the meta step's inner rate.
+
+    The layers named in `frozen` do not move, not even by decay.
+    """
     schedule = _schedule(options, pacing.EPOCH if options.paced else steps)
     scale = pacing.scale_by_place(schedule) if options.paced else optax.scale_by_learning_rate(schedule)
     if options.decoupled_decay:
@@ -19,9 +25,18 @@ def make_optimizer(options: ImageOptions, steps: int) -> tuple[optax.GradientTra
     else:  # nested as `optax.adam` is, since checkpoints name each array by its path
         decay = optax.add_decayed_weights(options.weight_decay)
         optimizer = optax.chain(decay, optax.chain(optax.scale_by_adam(), scale))
+    if frozen:
+        optimizer = optax.chain(
+            optimizer, optax.masked(optax.set_to_zero(), functools.partial(_among, frozen))
+        )
     assert options.learning_rate is not None
     # Under a pace the count says nothing of the rate, so the meta step takes the mean of a cosine's.
     return optimizer, optax.constant_schedule(options.learning_rate / 2) if options.paced else schedule
+
+
+def _among(layers: tuple[str, ...], params: Any) -> Any:
+    keys = set(map(jax.tree_util.DictKey, layers))
+    return jax.tree.map_with_path(lambda path, _: not keys.isdisjoint(path), params)
 
 
 def _kernels(params: Any) -> Any:

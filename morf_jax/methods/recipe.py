@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from morf_jax.augment import augment, check_augmentations, mean_over_views
-from morf_jax.backbones.network import Network, restore_kernels, trim_kernels
+from morf_jax.backbones.network import Network, first_layers, restore_kernels, trim_kernels
 from morf_jax.methods import timing
 from morf_jax.methods.optimizer import make_optimizer
 from morf_jax.methods.targets import training_targets
@@ -118,11 +118,12 @@ class Recipe:
             deviation=deviation,
         )
         conv_dtype = None if options.precision == "float32" else options.precision
-        self._network = Network(backbone, num_outputs, AXIS, conv_dtype, options.pooling)
+        frozen = first_layers(backbone, source.shape, options.frozen_layers)
+        self._network = Network(backbone, num_outputs, AXIS, conv_dtype, options.pooling, frozen)
         self._start, self.key = _first_variables(self._network, source.shape, options)
         self.params = trim_kernels(self._start["params"], self._start["windows"])
         self.batch_stats = self._start["batch_stats"]
-        self.optimizer, self.schedule = make_optimizer(options, self._batches.steps)
+        self.optimizer, self.schedule = make_optimizer(options, self._batches.steps, frozen)
 
     def prepare(self, batch: Batch, key: jax.Array) -> Batch:
         """Scales and augments a device's share of a batch."""
@@ -131,12 +132,24 @@ class Recipe:
         return batch._replace(inputs=with_image(batch.inputs, _standardised(self.spec, images)))
 
     def forward(
-        self, params: Any, batch_stats: Any, images: jax.Array, key: jax.Array | None = None
+        self, params: Any, batch_stats: Any, inputs: Any, key: jax.Array | None = None
     ) -> tuple[jax.Array, Any]:
         """The network in training mode: its outputs, and the new batch statistics. It draws nothing."""
+        hidden, batch_stats = self.hidden(params, batch_stats, inputs)
+        return self.last_layer(params, hidden), batch_stats
+
+    def hidden(
+        self, params: Any, batch_stats: Any, inputs: Any, key: jax.Array | None = None
+    ) -> tuple[Any, Any]:
+        """The part of `forward` that comes before `last_layer`."""
         variables = {"params": params, "batch_stats": batch_stats}
-        outputs, changed = self._network.apply(variables, images, train=True, mutable=["batch_stats"])
-        return outputs, changed["batch_stats"]
+        maps, changed = self._network.apply(
+            variables, inputs, train=True, method="feature_maps", mutable=["batch_stats"]
+        )
+        return self._network.pool(maps), changed["batch_stats"]
+
+    def last_layer(self, params: Any, hidden: Any) -> Any:
+        return self._network.apply({"params": params}, hidden, method="head")
 
     def run(
         self,
