@@ -151,6 +151,29 @@ def test_three_steps_of_a_forest(inner_lr, options, float64):
             np.testing.assert_allclose(one, other, atol=1e-8)
 
 
+def test_with_a_last_layer_the_inner_step_moves_it_alone_and_the_real_step_moves_all(float64):
+    optimizer, key, params = optax.sgd(0.3), jax.random.key(0), {"first": np.eye(3), "last": START}
+    state = jax.device_get(
+        morf_jax.init_train_state(key, params, morf_jax.init_forest(key, 3, num_trees=2), optimizer)
+    )
+    step = morf_jax.make_train_step(
+        lambda params, _, x, key: (x @ params["first"], None),
+        optimizer,
+        0.5,
+        tww_lr=0.02,
+        last_layer=lambda params, hidden: hidden @ params["last"],
+    )
+    reference = Morf(state._replace(params=START), gfs=1.0, tww_lr=0.02)
+    dealt = morf_jax.grouped_feature_selection(jax.random.split(key)[1], -np.arange(6)[None], 2)
+    _, meta_loss, weights = reference.step(0, -np.asarray(dealt)[0], 0.3, 0.5)
+    slope = derivative(lambda a: np.mean(WEIGHTS[:, None] * weights * reference.fixed(a @ START)), np.eye(3))
+
+    state, info = jax.device_get(jax.jit(step)(state, Batch(INPUTS, LABELS, WEIGHTS), key))
+    found = info.meta_loss, info.tree_weights, state.params["first"], state.params["last"]
+    for one, other in zip(found, (meta_loss, weights, np.eye(3) - 0.3 * slope, reference.theta), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-8)
+
+
 def dmtor_arrays(estimator):
     layers = estimator.params_["layers"]
     named = {f"{layer}_{kind}": array for layer in layers for kind, array in layers[layer].items()}

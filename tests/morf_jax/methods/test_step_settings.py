@@ -60,9 +60,15 @@ def test_an_ablation_has_its_own_parts(step_arguments, flags, meta, expected):
     assert {name: found[name] for name in expected} == expected
 
 
+def test_the_last_layer_alone_takes_the_inner_step_on_request(step_arguments):
+    found = step_arguments("--method=morf --meta_layers=last")
+    assert (found["apply"].__name__, found["last_layer"].__name__) == ("hidden", "last_layer")
+
+
 def test_the_papers_morf(step_arguments):
     found = step_arguments("--method=morf")
     expected = {"gfs": 1, "tww_lr": 1e-3, "centred": False, "meta_every": 1, "leaf_lr": 0}
+    assert found["last_layer"] is None
     assert {name: found[name] for name in expected} == expected
 
     rates = np.repeat([1e-3, 1e-4], [120 * STEPS, 30 * STEPS])
