@@ -106,7 +106,7 @@ class ImageOptions(LoopOptions):
         super().__post_init__()
         if self.paced and self.minutes is None:
             raise InputError("`paced` needs `preset=auto` and its `minutes`.")
-        if self.frozen_layers and not self.pretrained:
+        if self.frozen_layers and not self.pretrained and self.minutes is None:  # the preset finds weights
             raise InputError(
                 "`frozen_layers` needs `pretrained`, since random weights are not worth keeping."
             )
