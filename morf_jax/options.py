@@ -106,10 +106,6 @@ class ImageOptions(LoopOptions):
         super().__post_init__()
         if self.paced and self.minutes is None:
             raise InputError("`paced` needs `preset=auto` and its `minutes`.")
-        if self.frozen_layers and not self.pretrained and self.minutes is None:  # the preset finds weights
-            raise InputError(
-                "`frozen_layers` needs `pretrained`, since random weights are not worth keeping."
-            )
         if self.batch_size < 2:
             raise InputError("Batch norm needs `batch_size=2` or more.")
         if self.backbone is None or (self.backbone == "auto" and not self.pretrained):

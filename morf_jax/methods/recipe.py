@@ -21,6 +21,7 @@ from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.joined.source import image_of, image_part, with_image
 from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.data.splits import Split
+from ordinal_jax.errors import InputError
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
 from ordinal_jax.training.batches import Batches
@@ -103,6 +104,10 @@ class Recipe:
         source = images.source if isinstance(images.source, VolumeSource) else images.source_as(ImageSource)
         self._spacing = source.spacing if isinstance(source, VolumeSource) else None
         check_augmentations(options.augment, source.shape, self._spacing)
+        if options.frozen_layers and not options.pretrained:
+            raise InputError(
+                "`frozen_layers` needs `pretrained`, since random weights are not worth keeping."
+            )
         backbone = _backbone(options)
         self._dataset, self._split, self._options = dataset, split, options
         self._batches = _batches(dataset, split.train, options)

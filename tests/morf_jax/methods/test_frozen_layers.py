@@ -8,7 +8,7 @@ import pytest
 from morf_jax.backbones.network import Network, first_layers
 from morf_jax.methods.optimizer import make_optimizer
 from morf_jax.options import ImageOptions
-from ordinal_jax import InputError
+from ordinal_jax import InputError, fit
 
 
 def test_only_the_frozen_layers_lose_their_gradient():
@@ -42,5 +42,6 @@ def test_decay_leaves_them_alone(decoupled):
 
 
 def test_random_weights_are_not_frozen():
+    images = np.random.default_rng(0).integers(0, 256, (30, 8, 8), np.uint8)
     with pytest.raises(InputError, match="needs `pretrained`"):
-        ImageOptions(frozen_layers=1)
+        fit((images, np.arange(30) % 2), "ce", frozen_layers=1)
