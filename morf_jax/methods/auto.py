@@ -22,6 +22,10 @@ WEIGHTS = {
     "vgg16": "timm/vgg16_bn.tv_in1k",
 }
 _PASSES, _STEPS, _PASSES_FOR_LARGER = 6, 400, 25
+_PASSES_FOR_WARPS = 10
+"""With fewer, the network has no time to learn the rows by heart, and warps only slow its learning."""
+_FIRST_STAGE = 5
+"""The convolutions of ResNet-18's stem and first stage."""
 _MANY_ROWS = 1000
 _BATCH_VOXELS, _FEWEST_VOLUMES = 2**21, 4
 """They bound the memory of a step on volumes."""
@@ -67,14 +71,17 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     if network.larger and jax.default_backend() == "cpu" and "batch_size" not in named:
         batch = _batch_size(min(rows, _MANY_ROWS - 1), network)  # to spare memory
     weights = _weights(network.backbone, options, named)
+    made = options.epochs * options.repeats if "epochs" in named else passes(network)
+    hurried = not data.depth and passes(network) < _PASSES_FOR_LARGER
     values: dict[str, Any] = {
         "backbone": network.backbone,
         "pretrained": weights,
         **({size: list(network.size)} if (size := size_option(request)) else {}),
         "precision": precision,
         "batch_size": batch,
-        "learning_rate": 2e-3 if not weights else 1.5e-3 if batch >= 32 else 1e-3,
-        "augment": _augmentations(data),
+        "learning_rate": _learning_rate(weights, batch),
+        "augment": _augmentations(data, made),
+        **({"frozen_layers": _FIRST_STAGE} if hurried and weights and network.backbone == "resnet18" else {}),
         "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes(network))), *_EPOCHS)),
         "paced": "epochs" not in named,
     }
@@ -104,10 +111,19 @@ def _training_rows(data: Survey, split: SplitOptions) -> int:
     return max(1, round(min(rows, split.train_rows or rows)))
 
 
-def _augmentations(data: Survey) -> list[str]:
+def _learning_rate(weights: str | None, batch: int) -> float:
+    """timm's a1 weights are large, so they need a higher rate than others to move as far."""
+    if not weights:
+        return 2e-3
+    many, few = (4e-3, 2.5e-3) if weights == WEIGHTS["resnet18"] else (1.5e-3, 1e-3)
+    return many if batch >= 32 else few
+
+
+def _augmentations(data: Survey, passes: float) -> list[str]:
     if data.depth:  # a body has a top and a front, and CT's values are measurements
         return ["mirror", "warp"]
-    return ["mirror", *(["flip"] if data.colour else []), "warp", "contrast"]
+    moves = "warp" if passes >= _PASSES_FOR_WARPS else "shift"
+    return ["mirror", *(["flip"] if data.colour else []), moves, "contrast"]
 
 
 def _batch_size(rows: int, network: Candidate) -> int:
