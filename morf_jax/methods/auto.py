@@ -21,11 +21,13 @@ WEIGHTS = {
     "resnet50": "timm/resnet50.a1_in1k",
     "vgg16": "timm/vgg16_bn.tv_in1k",
 }
-_PASSES, _STEPS, _PASSES_FOR_LARGER = 6, 400, 25
+_STEPS, _PASSES_FOR_LARGER = 400, 25
+_SIDE_FOR_A_PASS = 32
+"""Images need a pass for each so many pixels of their side, so that more time buys both size and passes."""
 _PASSES_FOR_WARPS = 10
 """With fewer, the network has no time to learn the rows by heart, and warps only slow its learning."""
-_FIRST_STAGE = 5
-"""The convolutions of ResNet-18's stem and first stage."""
+_FIRST_STAGE, _COST_WHEN_FROZEN = 5, 0.78
+"""ResNet-18's stem and first stage: their convolutions, and the work left without their backward pass."""
 _MANY_ROWS = 1000
 _BATCH_VOXELS, _FEWEST_VOLUMES = 2**21, 4
 """They bound the memory of a step on volumes."""
@@ -58,13 +60,26 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     def batch_size(network: Candidate) -> int:
         return options.batch_size if "batch_size" in named else _batch_size(rows, network)
 
-    def passes(network: Candidate) -> float:
+    def unfrozen_passes(network: Candidate) -> float:
         return seconds * measured[precision] / machine.cost(network.backbone, network.size) / rows
+
+    def freezes(network: Candidate) -> bool:
+        if "frozen_layers" in named or ("pretrained" in named and not options.pretrained) or data.depth:
+            return False
+        return (
+            network.backbone == "resnet18"
+            and unfrozen_passes(network) < _PASSES_FOR_LARGER
+            and not network.larger
+        )
+
+    def passes(network: Candidate) -> float:
+        return unfrozen_passes(network) / (_COST_WHEN_FROZEN if freezes(network) else 1)
 
     def needed(network: Candidate) -> float:
         if "epochs" in named:
             return options.epochs * options.repeats
-        return max(_PASSES_FOR_LARGER if network.larger else _PASSES, _STEPS * batch_size(network) / rows)
+        least = _PASSES_FOR_LARGER if network.larger else math.prod(network.size) ** 0.5 / _SIDE_FOR_A_PASS
+        return max(least, _STEPS * batch_size(network) / rows)
 
     network = next((network for network in networks[::-1] if passes(network) >= needed(network)), networks[0])
     batch = batch_size(network)
@@ -72,7 +87,6 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         batch = _batch_size(min(rows, _MANY_ROWS - 1), network)  # to spare memory
     weights = _weights(network.backbone, options, named)
     made = options.epochs * options.repeats if "epochs" in named else passes(network)
-    hurried = not data.depth and passes(network) < _PASSES_FOR_LARGER
     values: dict[str, Any] = {
         "backbone": network.backbone,
         "pretrained": weights,
@@ -81,7 +95,7 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         "batch_size": batch,
         "learning_rate": _learning_rate(weights, batch),
         "augment": _augmentations(data, made),
-        **({"frozen_layers": _FIRST_STAGE} if hurried and weights and network.backbone == "resnet18" else {}),
+        **({"frozen_layers": _FIRST_STAGE} if freezes(network) else {}),
         "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes(network))), *_EPOCHS)),
         "paced": "epochs" not in named,
     }

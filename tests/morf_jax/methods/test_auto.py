@@ -57,9 +57,9 @@ def scans(tmp_path):
     [
         ({}, 224),
         ({"minutes": 600}, 224),  # their own size
-        ({"minutes": 6}, 160),  # 285 s × 50 / (6 × 4,160 rows) is 0.57 of 224²
+        ({"minutes": 6}, 160),  # 285 s × 50 / 0.78 / 4,160 rows is 8.6 passes at 160, and 5.98 at 192
         ({"minutes": 5, "epochs": 1}, 224),
-        ({"minutes": 25, "fold": "cv"}, 128),  # 265 s for each fold, and 4,622 rows
+        ({"minutes": 25, "fold": "cv"}, 160),  # 265 s for each fold, and 4,622 rows
         ({"minutes": 0.1}, 64),
     ],
 )
@@ -67,6 +67,14 @@ def test_the_size_follows_the_time(chosen, given, side):
     found = chosen(KNEES, **given)
     assert found["image_size"] == [side, side] and found["paced"] == ("epochs" not in given)
     assert (found["pretrained"], found["batch_size"]) == ("timm/resnet18.a1_in1k", 32)
+
+
+def test_short_runs_freeze_the_first_stage_and_warp_nothing(chosen):
+    short, long = chosen(KNEES, minutes=6), chosen(KNEES, minutes=60)
+    assert (short["frozen_layers"], short["augment"]) == (5, ["mirror", "shift", "contrast"])
+    assert (long["frozen_layers"], long["augment"]) == (0, ["mirror", "warp", "contrast"])
+    for given in ({"pretrained": None}, {"backbone": "resnet50"}, {"frozen_layers": 0}):
+        assert chosen(KNEES, minutes=6, **given)["frozen_layers"] == 0
 
 
 def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch):
