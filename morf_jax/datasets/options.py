@@ -116,7 +116,7 @@ class CatalogueOptions(JoinOptions, DatasetOptions, TableFileOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagesOptions(PixelOptions, CatalogueOptions):
+class ImagesOptions(CatalogueOptions, PixelOptions):  # the fields' order is in the name of a run's folder
     duplicate_similarity: float | None = option(None, _DUPLICATES_HELP, above=0, maximum=1)
     keep_masks: bool = option(False, _MASKS_HELP, since=2, before=True)
 
