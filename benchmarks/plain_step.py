@@ -103,6 +103,12 @@ def compare(case: str, torch_device: str = "cpu") -> None:
         ("prediction", our_prediction, their_prediction),
     ]:
         for precision, tolerance in PRECISIONS.items():
+            if (
+                precision == "bfloat16"
+                and torch_device == "cpu"
+                and not torch.cpu._is_avx512_bf16_supported()
+            ):
+                continue  # both libraries are faster in float32 then
             network = Network(backbone, CLASSES, conv_dtype=precision)
             runs = {"ours": ours(network, variables, array), "timm": theirs(peer, tensor, precision)}
             found, expected = (run() for run in runs.values())

@@ -175,7 +175,8 @@ def _warped_volume(key: jax.Array, volume: jax.Array, spacing: np.ndarray) -> ja
         matrix = matrix.at[a].set(turned[0]).at[b].set(turned[1])
     matrix, centre = matrix * spacing / spacing[:, None], (sides - 1) / 2
     offsets = [
-        places - (side - 1) / 2 for places, side in zip(np.indices(sides, sparse=True), sides, strict=True)
+        places - (side - 1) / 2
+        for places, side in zip(np.indices(volume.shape[:3], sparse=True), sides, strict=True)
     ]
     sources = [
         sum((factor * offset for factor, offset in zip(row, offsets, strict=True)), start)

@@ -27,8 +27,8 @@ def from_json(content: Any, kind: type[Record]) -> Record:
 
     Of a union of records, the first that fits is taken.
     """
-    *others, last = typing.get_args(kind) if isinstance(kind, UnionType) else (kind,)
-    for other in others:
+    kinds: tuple[Any, ...] = typing.get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    for other in kinds[:-1]:
         with contextlib.suppress(msgspec.ValidationError):
             return msgspec.convert(content, other)
-    return msgspec.convert(content, last)
+    return msgspec.convert(content, kinds[-1])

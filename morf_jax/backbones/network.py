@@ -64,7 +64,7 @@ class Network(nn.Module):
 
     def early_features(self) -> jax.Array:
         """The mean of an early layer's maps, after `feature_maps`. It needs "intermediates" to be mutable."""
-        maps = self.get_variable("intermediates", "maps")[_EARLY_LAYER]
+        maps: jax.Array = self.get_variable("intermediates", "maps")[_EARLY_LAYER]
         return jax.nn.relu(maps).reshape(-1, *maps.shape[-2:]).mean(0)
 
     @nn.compact

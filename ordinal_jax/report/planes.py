@@ -12,7 +12,7 @@ VIEWS = "axial, coronal and sagittal planes"
 
 _GAP = 4
 _SMOOTHING = 1 / 32
-_LETTERS = ("AR", "HR", "HA")  # at the top and on the left: anterior, right, head
+_LETTERS = (("A", "R"), ("H", "R"), ("H", "A"))  # at the top and on the left: anterior, right, head
 _LETTER_COLOUR = (120, 200, 255)
 
 

@@ -114,7 +114,9 @@ def assemble(catalogue: Catalogue, stack: Stack, source: PictureSource, labelled
 def _remark(stored: Stored, source: PictureSource) -> str:
     if stored.fault:
         return f"It {stored.fault}."
-    return "; ".join(filter(None, (stored.remark, source.kind == "image" and depth_remark(stored, source))))
+    return "; ".join(
+        filter(None, (stored.remark, depth_remark(stored, source) if source.kind == "image" else ""))
+    )
 
 
 def with_training_notes(dataset: Dataset, pictures: Sequence[Stored]) -> Dataset:
