@@ -126,6 +126,7 @@ def test_input_out_of_range_never_converges(fault):
     assert not result.converged
 
 
+@pytest.mark.slow
 def test_lanes_equal_single_fits_and_a_nan_lane_disturbs_none():
     data = planted()
     weights = np.stack([np.arange(240) % 3 > 0, np.full(240, np.nan), np.ones(240)])
@@ -136,6 +137,7 @@ def test_lanes_equal_single_fits_and_a_nan_lane_disturbs_none():
         np.testing.assert_allclose(lanes.coef[lane], alone.coef, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_rows_shared_between_devices_give_one_devices_fit():
     data = planted()
     data = [array[np.argsort(data[2])] for array in data]  # so that a device lacks two of the tasks
@@ -145,6 +147,7 @@ def test_rows_shared_between_devices_give_one_devices_fit():
         np.testing.assert_allclose(ours, np.stack([expected, expected]), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_tasks():
     def scratch_bytes(num_tasks):
         fit = jax.jit(lambda x, y, t: fit_rmtor(x, y, t, 0.01, num_classes=4, num_tasks=num_tasks))
