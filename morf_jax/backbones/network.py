@@ -88,7 +88,8 @@ def first_layers(backbone: str, shape: tuple[int, ...], count: int) -> tuple[str
     >>> first_layers("resnet18", (64, 64, 1), 2)
     ('conv1', 'bn1', 'layer1.0.conv1', 'layer1.0.bn1')
     """
-    return tuple(name for names in list(_units(backbone, shape))[:count] for name in names)
+    units = list(_units(backbone, shape))[:count] if count else []
+    return tuple(name for names in units for name in names)
 
 
 def _units(backbone: str, shape: tuple[int, ...]) -> dict[tuple[str, str], tuple[list[Window], int, int]]:

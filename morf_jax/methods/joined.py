@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from morf_jax.methods.optimizer import among
 from morf_jax.methods.recipe import NetworkSpec, Recipe, network_outputs
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
@@ -108,7 +109,7 @@ class JoinedRecipe(Recipe):
             for name, values in self._design.items()
         }
         # The priors' gradient. It is rounded, since folds with equal constants share their cached programs.
-        priors = optax.add_decayed_weights(float(f"{_GAIN**2 / len(rows):.1g}"), _joined_weights)
+        priors = optax.add_decayed_weights(float(f"{_GAIN**2 / len(rows):.1g}"), among("joined"))
         self.optimizer = optax.chain(priors, self.optimizer)
         plain = self._batches.take
 
@@ -168,7 +169,3 @@ class JoinedRecipe(Recipe):
             dataset.row_weights(rows),
         )
         return self._of_indicators(dict(zip(parts, np.split(found, np.cumsum(widths)[:-1]), strict=True)))
-
-
-def _joined_weights(params: Any) -> Any:
-    return jax.tree.map_with_path(lambda path, _: jax.tree_util.DictKey("joined") in path, params)

@@ -1,6 +1,6 @@
 """The image methods' optimiser, and the course of its rate."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,17 +26,16 @@ def make_optimizer(
         decay = optax.add_decayed_weights(options.weight_decay)
         optimizer = optax.chain(decay, optax.chain(optax.scale_by_adam(), scale))
     if frozen:
-        optimizer = optax.chain(
-            optimizer, optax.masked(optax.set_to_zero(), functools.partial(_among, frozen))
-        )
+        optimizer = optax.chain(optimizer, optax.masked(optax.set_to_zero(), among(*frozen)))
     assert options.learning_rate is not None
     # Under a pace the count says nothing of the rate, so the meta step takes the mean of a cosine's.
     return optimizer, optax.constant_schedule(options.learning_rate / 2) if options.paced else schedule
 
 
-def _among(layers: tuple[str, ...], params: Any) -> Any:
+def among(*layers: str) -> Callable[[Any], Any]:
+    """An optax mask of the arrays in these layers."""
     keys = set(map(jax.tree_util.DictKey, layers))
-    return jax.tree.map_with_path(lambda path, _: not keys.isdisjoint(path), params)
+    return lambda params: jax.tree.map_with_path(lambda path, _: not keys.isdisjoint(path), params)
 
 
 def _kernels(params: Any) -> Any:
