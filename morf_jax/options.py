@@ -9,11 +9,14 @@ from ordinal_jax.options import Entry, LoopOptions, option
 BACKBONES = {
     "small": "morf_jax.backbones.small:small",
     "resnet18": "morf_jax.backbones.resnet:resnet18",
+    "resnet18_short": "morf_jax.backbones.resnet:resnet18_short",
     "resnet34": "morf_jax.backbones.resnet:resnet34",
     "resnet50": "morf_jax.backbones.resnet:resnet50",
     "vgg16": "morf_jax.backbones.vgg:vgg16",
 }
 VOLUME_BACKBONES = BACKBONES | {"small": "morf_jax.backbones.small3d:small"}
+CUT_FROM = {"resnet18_short": "resnet18"}
+"""The backbones that are the first layers of another, and so take its weights."""
 HEADS = {
     "ce": "morf_jax.heads.softmax:cross_entropy",
     "poisson": "morf_jax.heads.unimodal:poisson",

@@ -82,13 +82,13 @@ def convolutions(backbone: str, shape: tuple[int, ...]) -> dict[str, tuple[list[
     return {conv: sizes for (conv, _), sizes in _units(backbone, shape).items()}
 
 
-def first_layers(backbone: str, shape: tuple[int, ...], count: int) -> tuple[str, ...]:
-    """The names of the first `count` convolutions, and of their batch norms.
+def first_layers(backbone: str, shape: tuple[int, ...], count: int | None) -> tuple[str, ...]:
+    """The names of the first `count` convolutions, or of all, and of their batch norms.
 
     >>> first_layers("resnet18", (64, 64, 1), 2)
     ('conv1', 'bn1', 'layer1.0.conv1', 'layer1.0.bn1')
     """
-    units = list(_units(backbone, shape))[:count] if count else []
+    units = list(_units(backbone, shape))[:count] if count != 0 else []
     return tuple(name for names in units for name in names)
 
 

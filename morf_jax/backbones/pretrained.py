@@ -8,8 +8,8 @@ import numpy as np
 import safetensors
 import safetensors.flax
 
-from morf_jax.backbones.network import convolutions
-from morf_jax.options import BACKBONES
+from morf_jax.backbones.network import convolutions, first_layers
+from morf_jax.options import BACKBONES, CUT_FROM
 from ordinal_jax.errors import InputError
 from ordinal_jax.progress import progress_bar
 
@@ -60,12 +60,22 @@ def _kernel_shapes(backbone: str, first_layer: tuple[int, ...]) -> dict[str, tup
     }
 
 
-def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, dict[str, Any]]:
-    """The "params" and "batch_stats" of every layer of a `Network` but its dense one, shaped as in `like`."""
+def _tensors(path: Path) -> dict[str, Any]:
     try:
-        tensors = safetensors.flax.load_file(path)  # this loader also reads bfloat16
+        return safetensors.flax.load_file(path)  # this loader also reads bfloat16
     except safetensors.SafetensorError as error:
         raise InputError(f"`pretrained`: {path} is not a safetensors file ({error}).") from error
+
+
+def spread(path: Path) -> float:
+    """The standard deviation of a typical kernel in a safetensors file."""
+    kernels = [np.asarray(tensor, np.float32) for tensor in _tensors(path).values() if tensor.ndim >= 4]
+    return float(np.median([kernel.std() for kernel in kernels] or [0]))
+
+
+def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, dict[str, Any]]:
+    """The "params" and "batch_stats" of every layer of a `Network` but its dense one, shaped as in `like`."""
+    tensors = _tensors(path)
 
     def take(name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
         if name not in tensors or shape not in (None, tensors[name].shape):
@@ -95,6 +105,8 @@ def read_weights(path: Path, like: dict[str, Any], backbone: str) -> dict[str, d
         if index.isdigit() and (conv_bias := f"{stem}.{int(index) - 1}.bias") in tensors:
             mean = mean - take(conv_bias)  # VGG's convolutions have a bias, which the norm subtracts again
         params[name], statistics[name] = {"scale": scale, "bias": bias}, {"mean": mean, "var": var}
+    for name in first_layers(CUT_FROM[backbone], (1, 1, 1), None) if backbone in CUT_FROM else ():
+        tensors.pop(f"{name}.weight", None)
     if extra := [
         name for name in tensors if name.startswith(("layer", "features")) and name.endswith("weight")
     ]:

@@ -34,5 +34,7 @@ def _resnet(branch: Callable[..., jax.Array], blocks: Sequence[int], unit: Unit,
 
 
 resnet18 = functools.partial(_resnet, _basic, (2, 2, 2, 2))
+resnet18_short = functools.partial(_resnet, _basic, (2, 2, 1))
+"""The first five of ResNet-18's eight blocks, with a seventh of its weights."""
 resnet34 = functools.partial(_resnet, _basic, (3, 4, 6, 3))
 resnet50 = functools.partial(_resnet, _bottleneck, (3, 4, 6, 3))

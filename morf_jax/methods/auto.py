@@ -7,6 +7,7 @@ import huggingface_hub
 import jax
 import numpy as np
 
+from morf_jax.backbones import pretrained
 from morf_jax.datasets.survey import Survey, survey_images
 from morf_jax.methods import machine
 from morf_jax.methods.candidates import Candidate, candidates, size_option
@@ -17,18 +18,22 @@ from ordinal_jax.options import FOLDS, SplitOptions
 
 WEIGHTS = {
     "resnet18": "timm/resnet18.a1_in1k",
+    "resnet18_short": "timm/resnet18.a1_in1k",
     "resnet34": "timm/resnet34.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
     "vgg16": "timm/vgg16_bn.tv_in1k",
 }
-_STEPS, _PASSES_FOR_LARGER = 400, 25
+_STEPS, _PASSES_INSTEAD, _PASSES_FOR_LARGER = 800, 40, 25
+"""A size needs so many steps or, on few rows, so many passes instead. A `larger` network needs the last."""
 _SIDE_FOR_A_PASS = 32
 """Images need a pass for each so many pixels of their side, so that more time buys both size and passes."""
 _PASSES_FOR_WARPS = 10
 """With fewer, the network has no time to learn the rows by heart, and warps only slow its learning."""
-_FIRST_STAGE, _COST_WHEN_FROZEN = 5, 0.78
-"""ResNet-18's stem and first stage: their convolutions, and the work left without their backward pass."""
-_MANY_ROWS = 1000
+_FIRST_STAGE, _COST_WHEN_FROZEN = 5, {"resnet18": 0.78, "resnet18_short": 0.55}
+"""ResNet-18's stem and first stage: their convolutions, and the `machine.cost` left without them."""
+_LARGE_WEIGHTS = 0.12
+"""Between the spread of ResNet-18's kernels in timm's a1 weights, 0.25, and in torchvision's, 0.03."""
+_MANY_ROWS, _HEAVY = 1000, 240**2
 _BATCH_VOXELS, _FEWEST_VOLUMES = 2**21, 4
 """They bound the memory of a step on volumes."""
 _OTHER_SECONDS, _OTHER_SECONDS_A_FIT = 50, 25
@@ -67,23 +72,24 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         if "frozen_layers" in named or ("pretrained" in named and not options.pretrained) or data.depth:
             return False
         return (
-            network.backbone == "resnet18"
+            network.backbone in _COST_WHEN_FROZEN
             and unfrozen_passes(network) < _PASSES_FOR_LARGER
             and not network.larger
         )
 
     def passes(network: Candidate) -> float:
-        return unfrozen_passes(network) / (_COST_WHEN_FROZEN if freezes(network) else 1)
+        return unfrozen_passes(network) / (_COST_WHEN_FROZEN[network.backbone] if freezes(network) else 1)
 
     def needed(network: Candidate) -> float:
         if "epochs" in named:
             return options.epochs * options.repeats
         least = _PASSES_FOR_LARGER if network.larger else math.prod(network.size) ** 0.5 / _SIDE_FOR_A_PASS
-        return max(least, _STEPS * batch_size(network) / rows)
+        return max(least, min(_STEPS * batch_size(network) / rows, _PASSES_INSTEAD))
 
     network = next((network for network in networks[::-1] if passes(network) >= needed(network)), networks[0])
     batch = batch_size(network)
-    if network.larger and jax.default_backend() == "cpu" and "batch_size" not in named:
+    heavy = network.larger and math.prod(network.size) > _HEAVY
+    if heavy and jax.default_backend() == "cpu" and "batch_size" not in named:
         batch = _batch_size(min(rows, _MANY_ROWS - 1), network)  # to spare memory
     weights = _weights(network.backbone, options, named)
     made = options.epochs * options.repeats if "epochs" in named else passes(network)
@@ -93,7 +99,7 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         **({size: list(network.size)} if (size := size_option(request)) else {}),
         "precision": precision,
         "batch_size": batch,
-        "learning_rate": _learning_rate(weights, batch),
+        "learning_rate": _learning_rate(network.backbone, weights, batch),
         "augment": _augmentations(data, made),
         **({"frozen_layers": _FIRST_STAGE} if freezes(network) else {}),
         "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes(network))), *_EPOCHS)),
@@ -125,11 +131,14 @@ def _training_rows(data: Survey, split: SplitOptions) -> int:
     return max(1, round(min(rows, split.train_rows or rows)))
 
 
-def _learning_rate(weights: str | None, batch: int) -> float:
+def _learning_rate(backbone: str, weights: str | None, batch: int) -> float:
     """timm's a1 weights are large, so they need a higher rate than others to move as far."""
     if not weights:
         return 2e-3
-    many, few = (4e-3, 2.5e-3) if weights == WEIGHTS["resnet18"] else (1.5e-3, 1e-3)
+    large = WEIGHTS.get(backbone) == WEIGHTS["resnet18"] and (
+        weights == WEIGHTS["resnet18"] or pretrained.spread(pretrained.find_weights(weights)) > _LARGE_WEIGHTS
+    )
+    many, few = (4e-3, 2.5e-3) if large else (1.5e-3, 1e-3)
     return many if batch >= 32 else few
 
 

@@ -9,21 +9,18 @@ import numpy as np
 from morf_jax.backbones import pretrained
 from morf_jax.datasets.options import MIN_SIDE
 from morf_jax.datasets.survey import Survey
-from morf_jax.options import ImageOptions
+from morf_jax.options import CUT_FROM, ImageOptions
 from ordinal_jax.choices import Request
 
 _SIDES = (64, 80, 96, 112, 128, 160, 192, 224)
-_LARGER_ON_CPU = (("resnet18", 288),)
-_LARGER_ON_ACCELERATOR = (("resnet50", 224), ("resnet50", 320), ("resnet50", 448))
+_LARGER_ON_CPU = (("resnet18", 224), ("resnet18", 288))
+_LARGER_ON_ACCELERATOR = (("resnet18", 224), ("resnet50", 224), ("resnet50", 320), ("resnet50", 448))
 _VOLUMES = (*(("small", side) for side in (32, 40, 48, 64)), *(("resnet18", side) for side in (64, 80, 96)))
 _VOLUMES_ON_ACCELERATOR = (("resnet18", 128),)
 
 
 class Candidate(NamedTuple):
-    """`larger` than what the weights were trained for, or than ResNet-18; it has to earn its cost.
-
-    No weights were trained for volumes, so every network for them is.
-    """
+    """A `larger` one has to earn its cost: all but the short ResNet-18 on images, and all on volumes."""
 
     backbone: str
     size: tuple[int, ...]
@@ -32,16 +29,17 @@ class Candidate(NamedTuple):
 
 def candidates(request: Request, options: ImageOptions, data: Survey) -> list[Candidate]:
     """Those that the data and the user's own flags allow, the cheapest first."""
-    backbone = options.backbone if "backbone" in request.named else None
+    backbone, may_cut = options.backbone if "backbone" in request.named else None, False
     if options.pretrained and backbone in (None, "auto"):
-        backbone = pretrained.find_backbone(pretrained.find_weights(options.pretrained))
+        backbone, may_cut = pretrained.find_backbone(pretrained.find_weights(options.pretrained)), True
     elif backbone is None and "pretrained" in request.named:
         backbone = "small"
     square, on_cpu = "rotate" in options.augment, jax.default_backend() == "cpu"
     ladder = _for_volumes(request, data, on_cpu) if data.depth else _for_images(request, data, square, on_cpu)
     found: dict[tuple, Candidate] = {}
     for step in ladder:
-        step = step._replace(backbone=backbone or step.backbone)
+        if backbone and not (may_cut and CUT_FROM.get(step.backbone) == backbone):
+            step = step._replace(backbone=backbone)
         found.setdefault(step[:2], step)
     return list(found.values())
 
@@ -60,7 +58,7 @@ def _for_images(request: Request, data: Survey, square: bool, on_cpu: bool) -> l
         Candidate(
             name, (fixed[0], fixed[-1]) if fixed else _image_size(side, data, square), (name, side) in larger
         )
-        for name, side in [*(("resnet18", side) for side in _SIDES), *larger]
+        for name, side in [*(("resnet18_short", side) for side in _SIDES), *larger]
     ]
 
 

@@ -46,6 +46,21 @@ def test_imagenet_features_equal_timms(peers, backbone, channels):
 
 
 @pytest.mark.slow
+def test_the_short_resnet_equals_the_first_five_blocks_of_timms(peers):
+    import torch
+
+    name = "timm/resnet18.a1_in1k"
+    peer = importlib.import_module("timm_models").create_model(f"hf-hub:{name}", pretrained=True).eval()
+    peer.layer3, peer.layer4 = peer.layer3[:1], torch.nn.Identity()
+    images = np.random.default_rng(0).normal(size=(2, 72, 61, 3)).astype("f")
+    with torch.no_grad():
+        expected = peer.forward_features(torch.tensor(images).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    assert expected.std() > 0.01
+    found = feature_maps(find_weights(name), "resnet18_short", images)
+    np.testing.assert_allclose(found, expected, atol=1e-3 * expected.max().item())
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("backbone", ["resnet34", "vgg16"])
 def test_a_local_file_gives_pytorchs_features(peers, backbone, tmp_path):
     import safetensors.torch
@@ -67,8 +82,9 @@ def test_a_local_file_gives_pytorchs_features(peers, backbone, tmp_path):
     assert expected.std() > 0.01
     found = feature_maps(tmp_path / "weights", backbone, images).mean((1, 2))
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    with pytest.raises(InputError, match="`backbone=resnet18"):
-        feature_maps(tmp_path / "weights", "resnet18", np.zeros((1, 32, 32, 3), "f"))
+    for other in ("resnet18", "resnet18_short"):
+        with pytest.raises(InputError, match=f"`backbone={other}`"):
+            feature_maps(tmp_path / "weights", other, np.zeros((1, 32, 32, 3), "f"))
 
 
 def test_files_that_do_not_fit_are_named(tmp_path):

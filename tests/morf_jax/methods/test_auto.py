@@ -7,9 +7,11 @@ import huggingface_hub
 import numpy as np
 import optax
 import pytest
+import safetensors.numpy
 from PIL import Image
 
 import ordinal_jax as oj
+from morf_jax.backbones import pretrained
 from morf_jax.datasets.survey import Survey
 from morf_jax.methods import auto, machine
 from morf_jax.methods.optimizer import make_optimizer
@@ -57,9 +59,10 @@ def scans(tmp_path):
     [
         ({}, 224),
         ({"minutes": 600}, 224),  # their own size
-        ({"minutes": 6}, 160),  # 285 s × 50 / 0.78 / 4,160 rows is 8.6 passes at 160, and 5.98 at 192
+        # In 105 s the short network makes 459 steps at 224 pixels, so 625 at 192, and 900 at 160.
+        ({"minutes": 3}, 160),
         ({"minutes": 5, "epochs": 1}, 224),
-        ({"minutes": 25, "fold": "cv"}, 160),  # 265 s for each fold, and 4,622 rows
+        ({"minutes": 12, "fold": "cv"}, 160),  # 109 s for each fold
         ({"minutes": 0.1}, 64),
     ],
 )
@@ -69,12 +72,23 @@ def test_the_size_follows_the_time(chosen, given, side):
     assert (found["pretrained"], found["batch_size"]) == ("timm/resnet18.a1_in1k", 32)
 
 
-def test_short_runs_freeze_the_first_stage_and_warp_nothing(chosen):
-    short, long = chosen(KNEES, minutes=6), chosen(KNEES, minutes=60)
+def test_short_runs_cut_the_network_freeze_its_first_stage_and_warp_nothing(chosen):
+    short, long = chosen(KNEES, minutes=3), chosen(KNEES, minutes=60)
+    assert (short["backbone"], long["backbone"]) == ("resnet18_short", "resnet18")
     assert (short["frozen_layers"], short["augment"]) == (5, ["mirror", "shift", "contrast"])
     assert (long["frozen_layers"], long["augment"]) == (0, ["mirror", "warp", "contrast"])
     for given in ({"pretrained": None}, {"backbone": "resnet50"}, {"frozen_layers": 0}):
         assert chosen(KNEES, minutes=6, **given)["frozen_layers"] == 0
+
+
+@pytest.mark.parametrize(("spread", "rate"), [(0.25, 4e-3), (0.03, 1.5e-3)])
+def test_a_local_resnet18_is_cut_too_and_its_weights_set_the_rate(chosen, tmp_path, spread, rate):
+    shapes = pretrained._kernel_shapes("resnet18", (64, 3, 7, 7))
+    kernels = {name: np.resize(np.float16([spread, -spread]), shape) for name, shape in shapes.items()}
+    safetensors.numpy.save_file(kernels, path := str(tmp_path / "weights"))
+    found = chosen(KNEES, minutes=3, pretrained=path)
+    assert (found["backbone"], found["learning_rate"]) == ("resnet18_short", rate)
+    assert chosen(KNEES, minutes=3, pretrained=path, backbone="resnet18")["backbone"] == "resnet18"
 
 
 def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch):
