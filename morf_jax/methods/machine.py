@@ -1,7 +1,6 @@
 """What a backbone's step costs, and how fast this machine works it off."""
 
 import math
-import statistics
 import time
 
 import jax
@@ -55,4 +54,5 @@ def training_speed(precision: str) -> float:
         jax.block_until_ready(step(*arrays))
         seconds.append(time.perf_counter() - start)
     workers = jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
-    return workers * _EFFICIENCY * math.prod(shapes[0]) * 9 * _FEATURES / statistics.median(seconds)
+    undisturbed = float(np.quantile(seconds, 0.25))
+    return workers * _EFFICIENCY * math.prod(shapes[0]) * 9 * _FEATURES / undisturbed
