@@ -1,0 +1,1 @@
+"""A model as a file that runs without morf-jax: ONNX, JAX and the calculator."""
