@@ -20,7 +20,8 @@ from morf_jax.forest import (
 from morf_jax.meta_updates import meta_every, tww_update
 from morf_jax.methods import features
 from morf_jax.methods.joined import graded, make_recipe
-from morf_jax.methods.recipe import Recipe, run_once
+from morf_jax.methods.recipe import Recipe
+from morf_jax.methods.start import run_once
 from morf_jax.methods.stored_network import NetworkSpec
 from morf_jax.methods.task_leaves import padded, row_leaves, with_task_leaves
 from morf_jax.options import WIDE_OUTPUTS, ForestOptions, GfsOptions, MetaOptions, least_depth

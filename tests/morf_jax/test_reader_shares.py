@@ -8,7 +8,7 @@ import pytest
 from sklearn.utils.class_weight import compute_sample_weight
 
 import morf_jax
-from morf_jax.methods.recipe import training_targets
+from morf_jax.methods.training_rows import training_targets
 from morf_jax.options import HEADS
 from ordinal_jax import Batch
 from ordinal_jax.data.dataset import Dataset

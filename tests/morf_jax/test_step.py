@@ -8,7 +8,7 @@ import pytest
 
 import morf_jax
 from morf_jax import MetaUpdate, meta_every, tww_update
-from morf_jax.methods.recipe import run_once
+from morf_jax.methods.start import run_once
 from ordinal_jax import Batch
 
 KEY, RATE = jax.random.key(0), 0.1

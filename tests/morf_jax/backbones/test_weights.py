@@ -18,7 +18,7 @@ from morf_jax.backbones.weights import (
     find_weights,
     read_weights,
 )
-from morf_jax.methods import recipe
+from morf_jax.methods.start import first_variables
 from morf_jax.options import BACKBONES, ImageOptions
 from ordinal_jax.errors import InputError
 
@@ -166,7 +166,7 @@ def test_training_starts_from_the_weights_in_their_own_backbone(tmp_path):
     record = describe(options.pretrained)
     assert record.backbone == "small"
 
-    variables, _ = recipe._first_variables(Network("small", 2), shape, options, record)
+    variables, _ = first_variables(Network("small", 2), shape, options, record)
     assert jax.tree.structure(variables) == jax.tree.structure(like)
     kernel = variables["params"]["conv2"]["kernel"]
     np.testing.assert_allclose(kernel.transpose(3, 2, 0, 1), tensors["conv2.weight"], 1e-6)

@@ -8,7 +8,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import morf_jax
 import ordinal_jax as oj
-from morf_jax.methods import forest, recipe
+from morf_jax.methods import forest, layer_rules
 from morf_jax.methods.optimizer import make_optimizer
 from morf_jax.options import ImageOptions
 from ordinal_jax.training.devices import AXIS
@@ -28,7 +28,7 @@ def handed(monkeypatch, two_layers):
     def stop(*arguments, **keywords):
         raise Built(arguments, keywords)
 
-    def build(method, function="recipe.train", **options):
+    def build(method, function="training.train", **options):
         monkeypatch.setattr(f"morf_jax.methods.{function}", stop)
         with pytest.raises(Built) as built:
             oj.fit(
@@ -78,7 +78,7 @@ def test_balanced_class_weights_are_scikit_learns_and_scale_each_rows_loss(hande
 
 def test_only_the_frozen_layers_lose_their_gradient(handed, monkeypatch):
     def gradient(frozen):
-        monkeypatch.setattr(recipe, "first_layers", lambda *_: frozen)
+        monkeypatch.setattr(layer_rules, "first_layers", lambda *_: frozen)
         (forward, *_), _ = handed("corf", "forest.make_train_step")
         start = forward.__self__
         loss = jax.grad(lambda params, x: (forward(params, start.batch_stats, x)[0] ** 3).mean())
