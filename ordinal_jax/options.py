@@ -161,7 +161,7 @@ class MethodOptions(Options):
         """Under `fold=cv`, the part for the rows that no fold may train on, if any are needed."""
         if self.needs_validation:
             return "validation"
-        wanted = uncertainty.calibration != "none" or uncertainty.intervals != "none"
+        wanted = uncertainty.calibration != "none" or uncertainty.intervals != "none" or uncertainty.refer
         return "calibration" if wanted and not self.is_stable else None
 
 
@@ -250,6 +250,12 @@ class UncertaintyOptions(Options):
         None, "The share of `recall_class` and the grades listed after it to find.", above=0, maximum=1
     )
     recall_class: str | None = option(None, "The first grade that `recall` counts; by default the last.")
+    refer: float | None = option(
+        None,
+        "The share of cases, the least certain, to mark for a person. Held-out rows set the cut-off.",
+        above=0,
+        maximum=0.99,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -64,6 +64,10 @@ class Bootstrap:
         self._counts = _draw(min(self.patients, MOST_UNITS))
         self._total = self.sum(1)
 
+    def count(self, among: np.ndarray) -> int:
+        """The patients who have one of these rows, with any weight."""
+        return int(np.count_nonzero(np.bincount(self._patient, self.weights * among)))
+
     def sum(self, values: Any) -> np.ndarray:
         return self.sum_by(0, 1, values)[:, 0]
 

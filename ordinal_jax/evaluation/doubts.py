@@ -15,6 +15,7 @@ _HARDLY_EVER = 0.2
 """A grade that is predicted for fewer rows than this share of those that have it."""
 _FAR_LESS = 0.15
 _MISCALIBRATED = 1.25
+_FAR_FROM_ITS_SHARE = 1.5
 
 
 def doubts(
@@ -25,6 +26,8 @@ def doubts(
     yield from _poorly_covered(figures, spec, external)
     if external and not spec.balanced:  # those probabilities are not meant to fit
         yield from _miscalibrated(figures)
+    if external and spec.refer:
+        yield from _referred_otherwise(figures["referral"], spec.refer)
     if (patients := figures["n_patients"]) < FEW_PATIENTS:
         can_pool = not external and part == "test" and settings["fold"] != "cv"
         template = (
@@ -90,6 +93,20 @@ def _poorly_covered(figures: Figures, spec: UncertaintySpec, external: bool) -> 
     yield notes.warning(
         "poorly_covered", template + remedy, percent=100 * spec.coverage, found=" and ".join(short)
     )
+
+
+def _referred_otherwise(referral: Figures, aim: float) -> Iterator[Note]:
+    share, ends = referral["share"], referral["ci"]["share"]
+    if (
+        ends
+        and not ends[0] <= aim <= ends[1]
+        and not 1 / _FAR_FROM_ITS_SHARE < share / aim < _FAR_FROM_ITS_SHARE
+    ):
+        template = (
+            "The model refers {share:.0%} of these rows, and its cut-off was set for {aim:.0%}. To get that "
+            "share, recalibrate it on other rows from this source."
+        )
+        yield notes.warning("referred_otherwise", template, share=share, aim=aim)
 
 
 def _miscalibrated(figures: Figures) -> Iterator[Note]:

@@ -4,6 +4,8 @@ scikit-learn has most of them, and the tests compare with it. It would take minu
 large test set, so here they are written as functions of sums.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ordinal_jax.evaluation.bootstrap import Bootstrap, Estimate, ratio
@@ -22,12 +24,14 @@ def grade_metrics(
     }
 
 
-def weighted_kappa(bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int) -> np.ndarray:
+def weighted_kappa(
+    bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int, among: Any = True
+) -> np.ndarray:
     """Cohen's, with quadratic weights: on the rows themselves, and then in each resample."""
     grades = np.arange(size)
-    actual, predicted = bootstrap.sum_by(labels, size), bootstrap.sum_by(prediction, size)
-    by_chance = (actual @ (grades[:, None] - grades) ** 2 * predicted).sum(1) / actual.sum(1)
-    return 1 - ratio(bootstrap.sum((prediction - labels) ** 2), by_chance)
+    actual, predicted = bootstrap.sum_by(labels, size, among), bootstrap.sum_by(prediction, size, among)
+    by_chance = ratio((actual @ (grades[:, None] - grades) ** 2 * predicted).sum(1), actual.sum(1))
+    return 1 - ratio(bootstrap.sum((prediction - labels) ** 2 * among), by_chance)
 
 
 def class_metrics(bootstrap: Bootstrap, actual: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:

@@ -97,9 +97,11 @@ class Predictions:
             "expected_class": answer.probabilities @ grades,
             **answer.columns,
         }
-        frame = pd.DataFrame(columns | {"warning": self.warnings()})
+        frame = pd.DataFrame(columns)
         if dataset.unreadable is not None:
-            for name in frame.columns.drop(["id", "group", "task", "label", "warning"]):
+            for name in frame.columns.drop(["id", "group", "task", "label"]):
                 blank = np.nan if pd.api.types.is_float_dtype(frame[name]) else ""
                 frame.loc[dataset.unreadable[rows], name] = blank
-        return frame
+        if answer.refer is not None:  # a row without a grade needs a person too
+            frame["refer"] = answer.refer | (frame["prediction"] == "")
+        return frame.assign(warning=self.warnings())

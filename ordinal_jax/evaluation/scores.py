@@ -19,9 +19,10 @@ Figures = dict[str, Any]
 def score_part(part: str, predictions: Predictions, extremes_only: bool) -> dict[str, Figures]:
     """The entries of `metrics.json` for one part: `<part>` and, with three classes, `<part>_3_2`."""
     extremes = _score_extremes(predictions)
+    referral = {} if predictions.answer.refer is None else {"referral": _referral(predictions)}
     if extremes_only and extremes:
-        return {part: extremes}
-    figures = _score(predictions)
+        return {part: extremes | referral}
+    figures = _score(predictions) | referral
     if not extremes_only and (readers := reader_agreement(predictions)):
         figures["readers"] = readers
     return {part: figures} | ({f"{part}_3_2": extremes} if extremes else {})
@@ -82,6 +83,17 @@ def _score(predictions: Predictions) -> Figures:
         "cuts": by_cut,
         "per_class": {name: _class(predictions, c) for c, name in enumerate(predictions.dataset.classes)},
         "per_task": _tasks(predictions),
+    }
+
+
+def _referral(predictions: Predictions) -> Figures:
+    """The share that the cut-off refers, and the scores on each side of it that has rows."""
+    refer = predictions.answer.refer
+    sides = {"kept": ~refer, "referred": refer}
+    return as_figures({"share": predictions.bootstrap.share(refer)}) | {
+        side: overall(predictions.where(rows))
+        for side, rows in sides.items()
+        if predictions.weights[rows].any()
     }
 
 

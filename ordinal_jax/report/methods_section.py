@@ -128,6 +128,8 @@ def _analysis(findings: Findings) -> Iterator[str]:
     spec = findings.predictor.uncertainty
     yield wording.calibration(findings)
     yield wording.decision(findings)
+    if spec.refer:
+        yield wording.referral(findings)
     yield from _readers(findings)
     if spec.coverage:
         within = " within each grade" if spec.intervals == "per_class" else ""

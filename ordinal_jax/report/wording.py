@@ -62,9 +62,17 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
             last = figures
     if baseline := last.get("baseline"):
         lines.append(f"always saying {baseline['grade']}, the commonest grade: {_listed(baseline)}")
+        lines += _referral_lines(last.get("referral"))
         lines += _reader_lines(last.get("readers"))
         lines.append("In brackets are 95% confidence intervals.")
     return lines
+
+
+def _referral_lines(figures: Mapping[str, Any] | None) -> list[str]:
+    if not figures:
+        return []
+    rest = f"; the other {kept['n']} rows: {_listed(kept)}" if (kept := figures.get("kept")) else ""
+    return [f"share referred {cell(estimate(figures, 'share'))}{rest}"]
 
 
 def _reader_lines(figures: Mapping[str, Any] | None) -> list[str]:
@@ -151,6 +159,21 @@ def calibration(findings: Findings) -> str:
     balanced = findings.predictor.uncertainty.balanced
     how = ", as if all grades were equally common, so that they overstate the rare ones" if balanced else ""
     return f"The probabilities were calibrated on {origin(findings, 'validation')}{how}."
+
+
+def referral(findings: Findings) -> str:
+    """For a model that has a cut-off. Under cross-validation, each fold was scored with one of its own."""
+    spec, limit = findings.predictor.uncertainty, findings.predictor.arrays["uncertainty"]["refer_above"]
+    assert spec.refer
+    cut_off = "a cut-off" if findings.cross_validated else f"a cut-off of {limit:.4g} grades"
+    unfamiliar = "familiar_distance" in findings.predictor.arrays["uncertainty"]
+    own = not (findings.cross_validated or findings.fitted_on or findings.external)
+    rows = "the rows held out from training" if own else origin(findings, "validation")
+    return (
+        f"A case was referred to a person if the expected error of its predicted grade exceeded {cut_off}"
+        f"{', or if it was unlike the training data' * unfamiliar}. The cut-off was set to refer "
+        f"{100 * spec.refer:g}% of {rows}."
+    )
 
 
 def decision(findings: Findings) -> str:

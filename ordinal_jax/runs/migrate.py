@@ -42,6 +42,7 @@ def settings(values: Mapping[str, Any], version: int) -> dict[str, Any]:
     """A run's settings under today's names, with a value for each option that its release lacked."""
     values = {**_ADDED_IN_FORMAT_2, **values} if version == 1 else dict(values)
     if version < 3:
+        values["refer"] = None
         dataset = catalogue.DATASETS.get(values.get("dataset") or "")
         if dataset and issubclass(dataset.options, ColumnOptions):
             values["exact_quantiles"] = True  # so that a stopped run goes on with the features that it had

@@ -17,6 +17,7 @@ from ordinal_jax.evaluation.doubts import doubts
 from ordinal_jax.evaluation.flow import flow_table
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.evaluation.predictor import Predictor
+from ordinal_jax.evaluation.referral import referral_curve
 from ordinal_jax.evaluation.subgroups import subgroup_tables
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.notes import Note, warning
@@ -145,6 +146,7 @@ def _findings(
         metrics = _metrics(scored, predictor)
         if part:
             tables["decision_curves"] = scores.decision_curves(scored[part])
+            tables["referral_curve"] = referral_curve(scored[part])
             tables |= subgroup_tables(scored[part], part)
             if scored[part].answer.columns_alone is not None:
                 metrics[part]["columns_alone"] = joined.columns_alone(scored[part])

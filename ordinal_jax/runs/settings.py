@@ -175,6 +175,8 @@ def _consequences(
     values: dict[str, Any] = {}
     if split.protocol == "3-2":
         values["decision"] = "own"
+    if uncertainty.refer:
+        values["holdout"] = True
     if method.balances_classes:
         values["calibration"] = "balanced"
     if uncertainty.intervals == "none" or (choice.preset == "auto" and not method.needs_validation):
