@@ -15,7 +15,7 @@ from ordinal_jax.method import Fitted, Outputs
 from ordinal_jax.notes import Note
 from ordinal_jax.options import UncertaintyOptions
 from ordinal_jax.training.inference import in_batches
-from ordinal_jax.uncertainty import calibration, conformal, decisions, familiarity
+from ordinal_jax.uncertainty import calibration, conformal, decisions, familiarity, referral
 from ordinal_jax.uncertainty.calibration import Calibration
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.held_out import CALIBRATION, VALIDATION, HeldOut
@@ -75,6 +75,14 @@ def fit_uncertainty(
     elif rows.distance is not None:
         template = "With fewer than {least} held-out patients, unfamiliar input is not flagged."
         found.append(notes.info("no_familiarity", template, least=familiarity.MIN_ROWS))
+    if options.refer and rows.count():  # It needs no labels, so every row serves.
+        result = answered(
+            Fitted(spec, arrays), Outputs(rows.probabilities, rows.prediction, distance=rows.distance)
+        )
+        doubts = referral.doubt(result.probabilities, result.prediction, result.unfamiliar)
+        cut_off = referral.fit_cut_off(doubts, rows, options.refer)
+        spec, arrays = replace(spec, refer=options.refer), arrays | {"refer_above": np.float32(cut_off)}
+        found += referral.caveats(doubts, rows, options.refer, cut_off)
     if options.intervals == "none":
         return Fitted(spec, arrays), found
     if not bounding.count():
