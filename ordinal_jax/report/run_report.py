@@ -5,7 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ordinal_jax.notes import info
-from ordinal_jax.report import comparison_sections, methods_section, score_sections, study_sections
+from ordinal_jax.report import (
+    comparison_sections,
+    methods_section,
+    referral_section,
+    score_sections,
+    study_sections,
+)
 from ordinal_jax.report.findings import Findings, MethodReport, Sections
 from ordinal_jax.report.page import estimate
 from ordinal_jax.report.rendering import write_page
@@ -24,6 +30,7 @@ _SCORES = (
     score_sections.cuts,
     comparison_sections.subgroups,
     score_sections.grade_intervals,
+    referral_section.referral,
     study_sections.folds,
 )
 

@@ -21,6 +21,7 @@ from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.stored_model import ModelSpec, StoredModel
 from ordinal_jax.training import pacing
 from ordinal_jax.training.inference import apply_to_rows, compiled
+from ordinal_jax.uncertainty import referral
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.fitting import choose_rule, fit_uncertainty
 from ordinal_jax.uncertainty.held_out import CALIBRATION, VALIDATION, HeldOut
@@ -28,7 +29,13 @@ from ordinal_jax.uncertainty.stages import UncertaintySpec
 
 
 def run_rule(settings: Settings, dataset: Dataset, splits: Sequence[Split]) -> DecisionRule:
-    """It refuses, before any training, a decision rule that cannot be fitted."""
+    """It refuses, before any training, a decision rule or a cut-off for referral that cannot be fitted."""
+    if settings.uncertainty.refer:
+        rows = np.concatenate([splits[0].validation, splits[0].calibration])
+        if len(splits) > 1:
+            tested = np.concatenate([split.test for split in splits])
+            rows = tested if settings.method_options.is_stable else ensemble_rows(settings, splits)
+        referral.require_patients(len(np.unique(dataset.groups[rows][dataset.row_weights(rows) > 0])))
     rows = splits[0].validation
     if len(splits) > 1 and not len(rows := ensemble_rows(settings, splits)):
         rows = np.concatenate([split.test for split in splits])
@@ -52,7 +59,8 @@ def ensemble_rows(settings: Settings, splits: Sequence[Split]) -> np.ndarray:
 def refits(settings: Settings, dataset: Dataset) -> bool:
     """Whether the splits only give the scores. Whoever names the rows to fit, or tunes, gets no refit."""
     split = settings.split
-    plain = split.fold != "all" and split.score == "test" and split.protocol == "3-3" and not split.train_rows
+    holds_out = split.fold != "all" or settings.uncertainty.refer is not None
+    plain = holds_out and split.score == "test" and split.protocol == "3-3" and not split.train_rows
     return settings.method_options.refits and plain and dataset.parts is None and settings.preset != "paper"
 
 
