@@ -56,14 +56,15 @@ class Branch(nn.Module):
         width = x.shape[-1]
         x = layer_norm(Depthwise(name="conv_dw")(x), "norm")
         x = Dense(width, self.dtype, name="mlp.fc2")(gelu(Dense(4 * width, self.dtype, name="mlp.fc1")(x)))
-        return x * self.param("gamma", nn.initializers.constant(1e-6), (width,), x.dtype)
+        return (x * self.param("gamma", nn.initializers.constant(1e-6), (width,), x.dtype)).astype(x.dtype)
 
 
 class Depthwise(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (7, 7, 1, x.shape[-1]), x.dtype)
-        return depthwise(x, kernel) + self.param("bias", nn.initializers.zeros, x.shape[-1:], x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], x.dtype)
+        return (depthwise(x, kernel) + bias).astype(x.dtype)
 
 
 def adopt(tensors: dict[str, np.ndarray], config: Mapping[str, Any]) -> dict[str, Any]:

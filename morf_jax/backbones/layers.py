@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 
 from morf_jax.kernels.convolution import by_lax, convolve, multiply
+from morf_jax.kernels.pooling import max_pool
+from morf_jax.kernels.primitives import widened
 from morf_jax.kernels.window import Window
 from ordinal_jax.errors import InputError
 from ordinal_jax.training.devices import device_mean
@@ -36,7 +38,8 @@ class Backbone(nn.Module):
     Attributes:
         train: whether this is a training step.
         axis_name: the `pmap` axis over which statistics of the batch are taken, if any.
-        dtype: the type that the factors of products may be rounded to; by default the input's.
+        dtype: the type that the factors of products may be rounded to; by default the input's. On an
+            accelerator the images come in this type, except to `init`, and our layers keep to it.
         blocks: how many of its blocks to keep; by default all.
     """
 
@@ -62,17 +65,29 @@ class Backbone(nn.Module):
         chance, rows, axis = 1 - _MOST_DROPPED * depth, len(branch), self.axis_name
         devices, own = (jax.lax.axis_size(axis), jax.lax.axis_index(axis)) if axis else (1, 0)
         stays = jax.random.bernoulli(self.make_rng("depth"), chance, (devices * rows,))  # as on one device
-        return branch * stays.reshape(devices, rows, *[1] * (branch.ndim - 1))[own] / chance
+        stays = stays.reshape(devices, rows, *[1] * (branch.ndim - 1))[own]
+        return (widened(branch) * stays / chance).astype(branch.dtype)
 
     @nn.nowrap
     def conv_norm(
-        self, conv: str, norm: str, x: jax.Array, features: int, size: int = 3, stride: Stride = 1
+        self,
+        conv: str,
+        norm: str,
+        x: jax.Array,
+        features: int,
+        size: int = 3,
+        stride: Stride = 1,
+        pool: tuple[int, int] | None = None,
     ) -> jax.Array:
-        """A convolution and its batch norm, under the two given names."""
+        """A convolution and its batch norm, under the two given names.
+
+        `pool` is the size and padding of a `max_pool` after them. The norm then has fewer pixels to scale.
+        """
         x = Conv(features, size, stride, self.dtype, name=conv)(x)
-        x = BatchNorm(self.train, self.axis_name, name=norm)(x)
-        self.sow("intermediates", "maps", x)
-        return x
+        factor, offset = BatchNorm(self.train, self.axis_name, name=norm)(x)
+        maps = (x * factor + offset).astype(x.dtype)
+        self.sow("intermediates", "maps", maps)
+        return (max_pool(x, *pool, factor) + offset).astype(x.dtype) if pool else maps
 
 
 class Conv(nn.Module):
@@ -103,7 +118,7 @@ class Dense(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features), x.dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), x.dtype)
-        return multiply(x, kernel, self.dtype) + bias
+        return (multiply(x, kernel, self.dtype) + bias).astype(x.dtype)
 
 
 class Patches(nn.Module):
@@ -124,23 +139,22 @@ class Patches(nn.Module):
         shape = size, size, channels, self.features
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, x.dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), x.dtype)
-        return (
-            multiply(jax.lax.collapse(x.swapaxes(2, 3), 3), kernel.reshape(-1, self.features), self.dtype)
-            + bias
-        )
+        y = multiply(jax.lax.collapse(x.swapaxes(2, 3), 3), kernel.reshape(-1, self.features), self.dtype)
+        return (y + bias).astype(x.dtype)
 
 
 def layer_norm(x: jax.Array, name: str, epsilon: float = 1e-6) -> jax.Array:
-    return nn.LayerNorm(epsilon, param_dtype=x.dtype, use_fast_variance=False, name=name)(x)
+    return nn.LayerNorm(epsilon, x.dtype, x.dtype, use_fast_variance=False, name=name)(x)
 
 
 def gelu(x: jax.Array) -> jax.Array:
     """The exact one. JAX's own takes `erfc`, which XLA expands into a longer formula."""
-    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
+    y = widened(x)
+    return (y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2).astype(x.dtype)
 
 
 class BatchNorm(nn.Module):
-    """Flax's batch norm, with its variables, folded into one factor and one offset for each channel.
+    """Flax's batch norm, with its variables. It returns one factor and one offset for each channel.
 
     The maps are then touched by one multiply-add, in the pass that a ReLU needs anyway.
     """
@@ -149,19 +163,19 @@ class BatchNorm(nn.Module):
     axis_name: str | None
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        shape, whole = x.shape[-1:], x.shape
-        x = x.reshape(-1, *shape)  # XLA sums over one axis faster than over several
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        shape = x.shape[-1:]
         scale = self.param("scale", nn.initializers.ones, shape, x.dtype)
         bias = self.param("bias", nn.initializers.zeros, shape, x.dtype)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, x.dtype)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, x.dtype)
         mean, var = running_mean.value, running_var.value
         if self.train:
+            x = widened(x).reshape(-1, *shape)  # XLA sums over one axis faster than over several
             mean, square = device_mean((x.mean(0), jnp.square(x).mean(0)), self.axis_name)
             var = jnp.maximum(square - mean**2, 0)
             if not self.is_initializing():
                 running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
                 running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * var
         factor = scale * jax.lax.rsqrt(var + _EPSILON)
-        return (x * factor + (bias - mean * factor)).reshape(whole)
+        return factor, bias - mean * factor

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from morf_jax.kernels.convolution import as_maps
+from morf_jax.kernels.primitives import widened
 from morf_jax.options import BACKBONES
 
 _EARLY_MAPS = 4
@@ -28,7 +30,8 @@ class Network(nn.Module):
 
     Attributes:
         axis_name: the `pmap` axis over which batch norm is synchronised in training.
-        conv_dtype: the type that convolutions compute in; by default the input's.
+        conv_dtype: of the factors of the backbone's products, and on an accelerator of the maps between its
+            layers too; by default the input's. Parameters, statistics and features stay in float32 or more.
         pooling: "whole" averages all of the last map, and "centre" the middle half of each side.
         blocks: how many of the backbone's blocks to keep; by default all.
     """
@@ -53,9 +56,9 @@ class Network(nn.Module):
             train=train, axis_name=self.axis_name, dtype=self.conv_dtype, blocks=self.blocks, **sizes
         )
         nn.share_scope(self, backbone)
-        maps = backbone(images)
+        maps = backbone(images if self.is_initializing() else as_maps(images, self.conv_dtype))
         self.sow("intermediates", "maps", maps)
-        return maps
+        return widened(maps)
 
     def pool(self, maps: jax.Array) -> jax.Array:
         """Averages feature maps to `(batch, features)`. It needs no variables."""
@@ -66,7 +69,7 @@ class Network(nn.Module):
     def early_features(self) -> jax.Array:
         """The mean of an early layer's maps, after `feature_maps`. It needs "intermediates" to be mutable."""
         maps: jax.Array = self.get_variable("intermediates", "maps")[:_EARLY_MAPS][-1]
-        return nn.relu(maps).reshape(maps.shape[0], -1, maps.shape[-1]).mean(1)
+        return nn.relu(widened(maps)).reshape(maps.shape[0], -1, maps.shape[-1]).mean(1)
 
     @nn.compact
     def head(self, features: jax.Array) -> jax.Array:

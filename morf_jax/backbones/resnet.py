@@ -6,7 +6,6 @@ import flax.linen as nn
 import jax
 
 from morf_jax.backbones.layers import Backbone
-from morf_jax.kernels.pooling import max_pool
 
 
 class ResNet(Backbone):
@@ -17,8 +16,7 @@ class ResNet(Backbone):
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        x = self.conv_norm("conv1", "bn1", images, 64, size=7, stride=2)
-        x = nn.relu(max_pool(x, size=3, padding=1))
+        x = nn.relu(self.conv_norm("conv1", "bn1", images, 64, size=7, stride=2, pool=(3, 1)))
         places = [(stage, block) for stage, depth in enumerate(self.depths) for block in range(depth)]
         for stage, block in self.kept(places):
             stride = 2 if stage > 0 and block == 0 else 1

@@ -4,7 +4,6 @@ import flax.linen as nn
 import jax
 
 from morf_jax.backbones.layers import Backbone
-from morf_jax.kernels.pooling import max_pool
 
 _LONGEST_SIDE = 48
 """Extra strided layers first bring a larger input down to this."""
@@ -32,6 +31,6 @@ class Small(Backbone):
     def _of_volumes(self, x: jax.Array) -> jax.Array:
         """It pools where the one for images strides, since Winograd's method saves most at a stride of 1."""
         for i, features in enumerate(self.kept([16, 32, 64, 128]), 1):
-            x = self.conv_norm(f"conv{i}", f"bn{i}", x, features, stride=2 if i == 1 else 1)
-            x = nn.relu(max_pool(x, size=2, padding=0) if i % 2 else x)
+            stride, pool = 2 if i == 1 else 1, (2, 0) if i % 2 else None
+            x = nn.relu(self.conv_norm(f"conv{i}", f"bn{i}", x, features, stride=stride, pool=pool))
         return x

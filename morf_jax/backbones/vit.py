@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from morf_jax.backbones.layers import Backbone, Dense, Patches, gelu, layer_norm
+from morf_jax.kernels.convolution import attend
 
 RENAMED = {
     r"^(vit|dinov2|dinov2_with_registers)\.": "",
@@ -81,8 +82,8 @@ class Embedding(nn.Module):
             Patches(self.width, self.patch, self.dtype, name="proj")(images),
             nn.initializers.normal(0.02),
         )
-        x = x + self.param("positions", draw, x.shape[1:], x.dtype)
-        tokens = self.param("tokens", draw, (self.tokens, self.width), x.dtype)
+        x = (x + self.param("positions", draw, x.shape[1:], x.dtype)).astype(x.dtype)
+        tokens = self.param("tokens", draw, (self.tokens, self.width), x.dtype).astype(x.dtype)
         return jnp.concatenate(
             [jnp.broadcast_to(tokens, (x.shape[0], *tokens.shape)), jax.lax.collapse(x, 1, 3)], 1
         )
@@ -102,15 +103,13 @@ class Block(nn.Module):
 
         def branch(y: jax.Array, last: str, scale: str) -> jax.Array:
             y = Dense(width, self.dtype, name=last)(y)
-            return sometimes(
-                y * self.param(scale, nn.initializers.ones, (width,), y.dtype) if self.scaled else y, depth
-            )
+            if self.scaled:
+                y = (y * self.param(scale, nn.initializers.ones, (width,), y.dtype)).astype(y.dtype)
+            return sometimes(y, depth)
 
         y = Dense(3 * width, self.dtype, name="attn.qkv")(layer_norm(x, "norm1", self.epsilon))
-        query, key, value = jnp.unstack(y.reshape(*x.shape[:2], 3, self.heads, width // self.heads), axis=2)
-        x = x + branch(
-            jax.nn.dot_product_attention(query, key, value).reshape(x.shape), "attn.proj", "gamma1"
-        )
+        y = attend(y.reshape(*x.shape[:2], 3, self.heads, width // self.heads), self.dtype)
+        x = x + branch(y.reshape(x.shape), "attn.proj", "gamma1")
         y = layer_norm(x, "norm2", self.epsilon)
         y = Dense((1 + self.gated) * self.hidden, self.dtype, name="mlp.fc1")(y)
         y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y)

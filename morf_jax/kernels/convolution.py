@@ -1,7 +1,14 @@
-"""The functions by which a backbone convolves and multiplies, on any platform."""
+"""The functions by which a backbone convolves, multiplies and attends, on any platform.
+
+A CPU gets our own kernels, and any other platform those of `lax`. So does an export, which is known by its
+symbolic batch: it has to run on processors and versions of XLA that our kernels were not tuned for.
+
+`dtype` is the type that the factors of products are rounded to, by default that of the first argument.
+The result always has the type of the first argument.
+"""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,37 +16,29 @@ import numpy as np
 
 from morf_jax.kernels.cpu import convolve_planes, convolve_volumes
 from morf_jax.kernels.depthwise import convolve_each
+from morf_jax.kernels.primitives import widened
 from morf_jax.kernels.product import product
 from morf_jax.kernels.window import Window
+
+
+def as_maps(images: jax.Array, dtype: Any) -> jax.Array:
+    """In the type that maps have between layers. A CPU reads and writes float32 faster than bfloat16."""
+    return images if dtype is None or jax.default_backend() == "cpu" else images.astype(dtype)
 
 
 def convolve(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype: Any = None) -> jax.Array:
     """Convolves images or volumes, with PyTorch's padding.
 
-    A CPU gets our own kernels, and any other platform `lax.conv`. So does an export, which is known by its
-    symbolic batch: it has to run on processors and versions of XLA that our kernels were not tuned for.
-
     Args:
         maps: `(batch, height, width, channels)`, or with a depth before the height.
         kernel: `(*taps, channels, features)`, whole or cut to its live taps.
         windows: one for each of the two or three axes.
-        dtype: the type that the factors of its products are rounded to. The result has the type of `maps`.
+        dtype: of the factors.
     """
     if kernel.shape[:-2] == tuple(window.size for window in windows):
         kernel = kernel[tuple(window.live for window in windows)]
-    way = by_lax if jax.export.is_symbolic_dim(maps.shape[0]) else _by_platform
-    return way(maps, kernel.astype(maps.dtype), tuple(windows), np.dtype(dtype or maps.dtype))
-
-
-@functools.partial(jax.jit, static_argnums=(2, 3))  # so that equal layers are traced and differentiated once
-def _by_platform(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype: Any) -> jax.Array:
     on_cpu = convolve_volumes if len(windows) == 3 else convolve_planes
-    return jax.lax.platform_dependent(
-        maps,
-        kernel,
-        cpu=functools.partial(on_cpu, windows=windows, dtype=dtype),
-        default=functools.partial(by_lax, windows=windows, dtype=dtype),
-    )
+    return _run(on_cpu, by_lax, (maps, kernel), tuple(windows), np.dtype(dtype or maps.dtype))
 
 
 def by_lax(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype: Any) -> jax.Array:
@@ -52,29 +51,56 @@ def by_lax(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype:
 
 
 def multiply(x: jax.Array, kernel: jax.Array, dtype: Any = None) -> jax.Array:
-    """`x @ kernel` in the type of `x`, from factors that are rounded to `dtype`."""
-    rows, kernel = x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype)
-    if np.dtype(dtype or x.dtype) == x.dtype:
-        result = rows @ kernel
-    else:
-        result = jax.lax.platform_dependent(
-            rows,
-            kernel,
-            cpu=functools.partial(product, dtype=np.dtype(dtype)),
-            default=lambda left, right: (left.astype(dtype) @ right.astype(dtype)).astype(x.dtype),
-        )
+    """`x @ kernel`."""
+    result = _run(product, _matmul, (x.reshape(-1, x.shape[-1]), kernel), np.dtype(dtype or x.dtype))
     return result.reshape(*x.shape[:-1], kernel.shape[1])
 
 
-@jax.jit
+def _matmul(rows: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
+    return rows.astype(dtype) @ kernel.astype(dtype)
+
+
 def depthwise(maps: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolves each channel of images with its own odd `kernel`, `(taps, taps, 1, channels)`."""
-    kernel = kernel.astype(maps.dtype)
-    if jax.export.is_symbolic_dim(maps.shape[0]):
-        return depthwise_by_lax(maps, kernel)
-    return jax.lax.platform_dependent(maps, kernel, cpu=convolve_each, default=depthwise_by_lax)
+    return _run(convolve_each, depthwise_by_lax, (maps, kernel))
 
 
 def depthwise_by_lax(maps: jax.Array, kernel: jax.Array) -> jax.Array:
-    numbers, channels = ("NHWC", "HWIO", "NHWC"), maps.shape[-1]
+    numbers, channels, kernel = ("NHWC", "HWIO", "NHWC"), maps.shape[-1], kernel.astype(maps.dtype)
     return jax.lax.conv_general_dilated(maps, kernel, (1, 1), "SAME", None, None, numbers, channels)
+
+
+def attend(tokens: jax.Array, dtype: Any = None) -> jax.Array:
+    """From queries, keys and values, `(batch, count, 3, heads, width)`, to `(batch, count, heads, width)`."""
+    elsewhere = _attend_by_products if tokens.dtype == np.float64 else _attend_by_jax
+    return _run(_attend_by_products, elsewhere, (tokens,), np.dtype(dtype or tokens.dtype))
+
+
+def _attend_by_jax(tokens: jax.Array, dtype: Any) -> jax.Array:
+    """Its softmax is never in more than float32. cuDNN's own kernel lacks the meta step's derivatives."""
+    query, key, value = (tokens[:, :, part].astype(dtype) for part in range(3))
+    return jax.nn.dot_product_attention(query, key, value)
+
+
+def _attend_by_products(tokens: jax.Array, dtype: Any) -> jax.Array:
+    query, key, value = jax.numpy.unstack(tokens.transpose(2, 0, 3, 1, 4))
+    weights = jax.nn.softmax(product(query * query.shape[-1] ** -0.5, key.mT, dtype))
+    return product(weights, value, dtype).swapaxes(1, 2)
+
+
+def _run(on_cpu: Callable, elsewhere: Callable, arrays: tuple[jax.Array, ...], *settings: Any) -> jax.Array:
+    if jax.export.is_symbolic_dim(arrays[0].shape[0]):
+        return elsewhere(*arrays, *settings).astype(arrays[0].dtype)
+    return _by_platform(on_cpu, elsewhere, arrays, settings)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 3))  # so that equal layers are traced only once
+def _by_platform(
+    on_cpu: Callable, elsewhere: Callable, arrays: tuple[jax.Array, ...], settings: tuple[Any, ...]
+) -> jax.Array:
+    dtype, wide = arrays[0].dtype, widened(arrays[0]).dtype
+    return jax.lax.platform_dependent(
+        *arrays,
+        cpu=lambda *given: on_cpu(*(array.astype(wide) for array in given), *settings).astype(dtype),
+        default=lambda *given: elsewhere(*given, *settings).astype(dtype),
+    )

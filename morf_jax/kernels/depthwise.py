@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
-from morf_jax.kernels.primitives import primitive_of, unfused, varying_alike
+from morf_jax.kernels.primitives import primitive_of, stacked, unfused, varying_alike
 from morf_jax.kernels.window import Window
 
 
@@ -48,12 +48,11 @@ def _kernel_cotangent(cotangent: jax.Array, maps: jax.Array, _: Any, plan: int) 
 
 def _under_vmap(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: int) -> tuple[jax.Array, int]:
     """The mapped axis joins the channels."""
-    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
-    stacks = (batching.bdim_at_front(array, axis, size) for array, axis in zip(arrays, axes, strict=True))
+    stacks = stacked(arrays, axes)
     result = _shifted_sum_p.bind(
         *(jax.lax.collapse(jnp.moveaxis(stack, 0, 3), 3) for stack in stacks), plan=plan
     )
-    return result.reshape(*result.shape[:3], size, -1), 3
+    return result.reshape(*result.shape[:3], len(stacks[0]), -1), 3
 
 
 _shifted_sum_p = primitive_of(_shifted_sum)

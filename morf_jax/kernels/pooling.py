@@ -1,52 +1,117 @@
-"""Max pooling by slices, which is several times faster on a CPU than `reduce_window`."""
+"""Max pooling as a choice among shifted maps.
+
+On a CPU that is several times faster than `reduce_window`, whose higher derivatives a GPU takes in float32.
+"""
 
 import functools
+import itertools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters import ad, batching
 
-from morf_jax.kernels.sparse import SparseMap
+from morf_jax.kernels.primitives import primitive_of, stacked
 
 
-def max_pool(x: jax.Array, size: int, padding: int) -> jax.Array:
-    """Pools the maps of images or volumes with stride 2.
+class _Plan(NamedTuple):
+    """`sides` are those of the maps before pooling. They come just before the channels."""
+
+    sides: tuple[int, ...]
+    size: int
+    padding: int
+
+
+def max_pool(x: jax.Array, size: int, padding: int, factor: jax.Array | None = None) -> jax.Array:
+    """Pools the maps of images or volumes with stride 2. With a `factor`, the result is that of `x * factor`.
 
     As in PyTorch, the first of equal values gets the gradient. An axis of one pixel stays.
     """
-    for axis in range(1, x.ndim - 1):
-        if x.shape[axis] > 1:
-            x = _pool_axis(x, axis, size, padding)
-    return x
+    if jax.export.is_symbolic_dim(x.shape[0]):
+        axes = [(size, 2, (padding, padding)) if side > 1 else (1, 1, (0, 0)) for side in x.shape[1:-1]]
+        sizes, strides, edges = zip((1, 1, (0, 0)), *axes, (1, 1, (0, 0)), strict=True)
+        scaled = x if factor is None else x * factor
+        return jax.lax.reduce_window(scaled, -np.inf, jax.lax.max, sizes, strides, edges)
+    plan = _Plan(x.shape[1:-1], size, padding)
+    winners = _winners(*jax.lax.stop_gradient((x, jnp.ones(()) if factor is None else factor)), plan)
+    picked = _pick_p.bind(x, winners, plan=plan)
+    return picked if factor is None else picked * factor
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
-def _pool_axis(x: jax.Array, axis: int, size: int, padding: int) -> jax.Array:
-    return functools.reduce(jnp.maximum, _shifted(x, axis, size, padding))
+@functools.partial(jax.jit, static_argnums=2)
+def _winners(x: jax.Array, factor: jax.Array, plan: _Plan) -> jax.Array:
+    """The place in each window that has the largest value."""
+    sign = jnp.where(factor < 0, -1, 1).astype(x.dtype)
+    largest, *others = (_at(x, pixels) * sign for pixels in _places(plan))
+    winners = jnp.zeros_like(largest, jnp.uint8)
+    for place, values in enumerate(others, 1):
+        winners, largest = jnp.where(values > largest, place, winners), jnp.maximum(values, largest)
+    return winners
 
 
-@_pool_axis.defjvp
-def _pool_axis_jvp(
-    axis: int, size: int, padding: int, primals: tuple[jax.Array], tangents: tuple[jax.Array]
-) -> tuple[jax.Array, jax.Array]:
-    """Written so that its transpose gathers from the two windows that hold a pixel, in one pass."""
-    (x,), (tangent,) = primals, tangents
-    largest, winner = _pool_axis(x, axis, size, padding), jnp.zeros((), jnp.int32)
-    for place, values in reversed(list(enumerate(_shifted(x, axis, size, padding)))):
-        winner = jnp.where(values == largest, place, winner)
-    wins = winner == jnp.arange(size).reshape(-1, *[1] * x.ndim)
-    return largest, jnp.where(wins, _windows(axis, x.shape[axis], size, padding)(tangent), 0).sum(0)
+def _under(plan: _Plan, side: int) -> np.ndarray:
+    """The pixels in the windows of one axis, `(size, outputs)`. An edge's pixel stands in for padding."""
+    if side == 1:
+        return np.zeros((1, 1), int)
+    starts = np.arange(-plan.padding, side + plan.padding - plan.size + 1, 2)
+    return (np.arange(plan.size)[:, None] + starts).clip(0, side - 1)
 
 
-def _shifted(x: jax.Array, axis: int, size: int, padding: int) -> list[jax.Array]:
-    edges = [(padding, padding, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
-    padded = jax.lax.pad(x, x.dtype.type(-jnp.inf), edges)
-    starts = padded.shape[axis] - size + 1
-    return [jax.lax.slice_in_dim(padded, i, i + starts, 2, axis) for i in range(size)]
+def _places(plan: _Plan) -> list[tuple[np.ndarray, ...]]:
+    return list(itertools.product(*(_under(plan, side) for side in plan.sides)))
 
 
-@functools.cache
-def _windows(axis: int, length: int, size: int, padding: int) -> SparseMap:
-    """Stacks what `_shifted` gives, with zeros for padding."""
-    pixels = np.arange(size)[:, None] + np.arange(-padding, length + padding - size + 1, 2)
-    return SparseMap(pixels[..., None] == np.arange(length), (axis,), (0, axis + 1), fuses=axis == 1)
+def _at(x: jax.Array, pixels: tuple[np.ndarray, ...]) -> jax.Array:
+    """`x[..., *np.ix_(*pixels), :]` as one gather, with no transpose after it."""
+    axes = tuple(range(x.ndim - 1 - len(pixels), x.ndim - 1))
+    numbers = jax.lax.GatherDimensionNumbers((*range(axes[0]), x.ndim - 1), axes, axes)
+    indices = np.stack(np.meshgrid(*pixels, indexing="ij"), -1).astype(np.int32)
+    sizes = [1 if axis in axes else side for axis, side in enumerate(x.shape)]
+    return jax.lax.gather(x, indices, numbers, sizes, mode="promise_in_bounds")
+
+
+def _pick(x: jax.Array, winners: jax.Array, plan: _Plan) -> jax.Array:
+    picked, *others = (_at(x, pixels) for pixels in _places(plan))
+    for place, values in enumerate(others, 1):
+        picked = jnp.where(winners == place, values, picked)
+    return picked
+
+
+def _spread(pooled: jax.Array, winners: jax.Array, plan: _Plan) -> jax.Array:
+    """The transpose of `_pick`: each pixel gathers from the few windows that hold it."""
+    unders = [_under(plan, side) for side in plan.sides]
+    terms = []
+    for holders in itertools.product(*map(_holders, unders, plan.sides)):
+        windows, places = zip(*holders, strict=True)
+        grid = np.array(np.meshgrid(*places, indexing="ij"))
+        place = np.ravel_multi_index(tuple(grid), [len(under) for under in unders], mode="clip")
+        place = np.where((grid < 0).any(0), 255, place).astype(np.uint8)[..., None]
+        terms.append(jnp.where(_at(winners, windows) == place, _at(pooled, windows), 0))
+    return sum(terms[1:], terms[0])
+
+
+def _holders(under: np.ndarray, side: int) -> np.ndarray:
+    """For each pixel, the windows that hold it and its first place in each, or -1: `(most, 2, side)`."""
+    meets = under == np.arange(side)[:, None, None]
+    holds = meets.any(1)
+    windows = np.argsort(~holds, kind="stable")[:, : holds.sum(1).max()]
+    places = np.take_along_axis(np.where(holds, meets.argmax(1), -1), windows, 1)
+    return np.stack([windows.T, places.T], 1)
+
+
+def _linear_pair(primitive: Any, transposed: Any) -> None:
+    def under_vmap(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: _Plan) -> tuple[Any, int]:
+        return primitive.bind(*stacked(arrays, axes), plan=plan), 0
+
+    ad.defjvp(primitive, lambda tangent, _, winners, plan: primitive.bind(tangent, winners, plan=plan), None)
+    ad.primitive_transposes[primitive] = lambda cotangent, _, winners, plan: [
+        transposed.bind(ad.instantiate_zeros(cotangent), winners, plan=plan),
+        None,
+    ]
+    batching.primitive_batchers[primitive] = under_vmap
+
+
+_pick_p, _spread_p = primitive_of(_pick), primitive_of(_spread)
+_linear_pair(_pick_p, _spread_p)
+_linear_pair(_spread_p, _pick_p)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
+from jax.interpreters import batching, mlir
 
 
 def primitive_of(function: Callable[..., jax.Array]) -> Primitive:
@@ -25,6 +25,17 @@ def primitive_of(function: Callable[..., jax.Array]) -> Primitive:
     primitive.def_abstract_eval(result_type)
     mlir.register_lowering(primitive, mlir.lower_fun(jitted, multiple_results=False))
     return primitive
+
+
+def stacked(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...]) -> list[jax.Array]:
+    """A batching rule's arguments, each with the mapped axis first."""
+    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
+    return [batching.bdim_at_front(array, axis, size) for array, axis in zip(arrays, axes, strict=True)]
+
+
+def widened(x: jax.Array) -> jax.Array:
+    """In float32 or more, as sums and statistics need."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 def varying_alike(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
-from morf_jax.kernels.primitives import primitive_of, unfused, varying_alike
+from morf_jax.kernels.primitives import primitive_of, stacked, unfused, varying_alike
 
 
 class _Plan(NamedTuple):
@@ -51,9 +51,7 @@ def _right_cotangent(cotangent: jax.Array, left: jax.Array, _: Any, plan: _Plan)
 
 
 def _under_vmap(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: _Plan) -> tuple[jax.Array, int]:
-    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
-    stacks = (batching.bdim_at_front(array, axis, size) for array, axis in zip(arrays, axes, strict=True))
-    return _rounded_product_p.bind(*stacks, plan=plan), 0
+    return _rounded_product_p.bind(*stacked(arrays, axes), plan=plan), 0
 
 
 _rounded_product_p = primitive_of(_rounded_product)

@@ -8,6 +8,8 @@ from morf_jax.backbones.layers import Backbone, BatchNorm
 from morf_jax.backbones.network import Network, first_layers, layers, restore_kernels, trim_kernels
 from morf_jax.options import BACKBONES
 
+KEY = jax.random.key(0)
+
 
 def drawn(network, images):
     like, random = jax.eval_shape(network.init, jax.random.key(0), images), np.random.default_rng(1)
@@ -82,7 +84,34 @@ def test_batch_norm_equals_flaxs(train):
     start = theirs.init(jax.random.key(0), maps)
     chex.assert_trees_all_equal(BatchNorm(train, None).init(jax.random.key(0), maps), start)
     variables = jax.tree.map(lambda array: random.uniform(0.5, 2, array.shape).astype("f"), start)
-    found, expected = (
+    ((factor, offset), changed), expected = (
         norm.apply(variables, maps, mutable="batch_stats") for norm in (BatchNorm(train, None), theirs)
     )
-    chex.assert_trees_all_close(found, expected, atol=1e-5)
+    chex.assert_trees_all_close((maps * factor + offset, changed), expected, atol=1e-5)
+
+
+SMALL_SIZES = {
+    "resnet18": None,
+    "convnext": (("depths", (1, 1)), ("widths", (8, 16))),
+    "vit": (("depth", 1), ("width", 8), ("heads", 2), ("hidden", 16), ("patch", 4), ("scaled", True)),
+}
+
+
+@pytest.mark.parametrize("backbone", SMALL_SIZES)
+def test_an_accelerator_keeps_maps_in_bfloat16_and_all_else_in_float32(backbone, monkeypatch):
+    images = np.random.default_rng(0).normal(size=(4, 16, 16, 3)).astype("f")
+    exact = Network(backbone, 3, sizes=SMALL_SIZES[backbone], blocks=1)
+    rounded = exact.clone(conv_dtype="bfloat16")
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    variables = drawn(rounded, images)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(jax.eval_shape(rounded.init, KEY, images))} == {
+        "float32"
+    }
+
+    def run(network):
+        return network.apply(variables, images, True, mutable=True, rngs={"depth": KEY})
+
+    (expected, _), (found, changed) = jax.jit(lambda: (run(exact), run(rounded)))()
+    assert {maps.dtype.name for maps in changed.pop("intermediates")["maps"]} == {"bfloat16"}
+    assert {leaf.dtype.name for leaf in jax.tree.leaves((found, changed))} == {"float32"}
+    assert 0 < np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)

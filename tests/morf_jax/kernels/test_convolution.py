@@ -156,4 +156,26 @@ def test_pooling_equals_reduce_window(size, padding):
 
     maps = np.random.default_rng(0).normal(size=(2, 7, 6, 3)).astype("f")
     maps[0] = -1  # a plain background, where every window has a tie
-    assert errors([lambda x: max_pool(x, size, padding)], theirs, maps).max() < 1e-6
+    factor = np.array([2, -1, 0.5], "f")
+
+    def ours(x, factor):
+        return max_pool(x, size, padding, factor)
+
+    assert errors([ours], lambda x, factor: theirs(x * factor), maps, factor).max() < 1e-6
+    shapes = jax.export.symbolic_args_specs((maps, factor), ("batch, ...", None))
+    exported = jax.export.export(jax.jit(ours))(*shapes)
+    assert "gather" not in exported.mlir_module()
+    np.testing.assert_array_equal(exported.call(maps, factor), theirs(maps * factor))
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_pooling_works_under_a_users_transforms(name):
+    maps, factor = (np.random.default_rng(0).normal(size=shape).astype("f") for shape in [(2, 4, 6, 3), 3])
+
+    def transform(function):
+        return TRANSFORMS[name](lambda x, k: (function(x, k) ** 2).sum())
+
+    def theirs(x, k):
+        return (x * k).reshape(-1, 2, 2, 3, 2, 3).max((2, 4))
+
+    assert errors([lambda x, k: max_pool(x, 2, 0, k)], theirs, maps, factor, transform=transform).max() < 1e-6
