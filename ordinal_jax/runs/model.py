@@ -146,7 +146,7 @@ class Model:
     def recalibrate(self, data: Any = None, *, progress: bool = False, **options: Any) -> "Model":
         """A new model, whose calibration, decision rule and grade intervals are fitted on labelled `data`.
 
-        `options` such as `coverage`, `decision` and `recall` change those settings. Without `data` they are
+        `options` such as `coverage`, `recall` and `refer` change those settings. Without `data` they are
         fitted on the rows that the model's own were. A model of images also adds the tasks that it lacks.
         """
         own = arguments.field_names(UncertaintyOptions)
@@ -154,16 +154,17 @@ class Model:
         changes = {name: options.pop(name) for name in own & set(options)}
         if data is None:
             arguments.refuse_unused(options, (), "a recalibration without `data`")
-            stored, notes = recalibration.on_own_rows(self._stored, changes)
+            (stored, notes), left_out = recalibration.on_own_rows(self._stored, changes), None
         else:
             with showing_progress(progress):
                 dataset = self._read(data, options, labelled=True, adding_tasks=True)
-                dataset = recalibration.without_seen(self._stored, dataset)
-                stored, notes = recalibration.on_new_rows(self._stored, dataset, as_path(data), changes)
+                stored, notes, left_out = recalibration.on_new_rows(
+                    self._stored, dataset, as_path(data), changes
+                )
         for note in notes:
             log.info(note)
         model = Model(stored, tuple(notes))
-        model.left_out = None if data is None else dataset.listings.get("left_out")
+        model.left_out = left_out
         warn(notes)
         return model
 
@@ -209,6 +210,8 @@ class Model:
             stages.append("calibrated probabilities")
         if uncertainty.coverage:
             stages.append(f"{100 * uncertainty.coverage:g}% grade intervals")
+        if uncertainty.refer:
+            stages.append(f"referral of the least certain {100 * uncertainty.refer:g}%")
         if "familiar_distance" in self._predictor.arrays["uncertainty"]:
             stages.append("a warning for unfamiliar input")
         origin = f", fitted on {uncertainty.fitted_on}" if uncertainty.fitted_on else ""

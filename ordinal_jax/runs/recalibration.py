@@ -1,4 +1,4 @@
-"""Fits a model's calibration, decision rule and grade intervals anew, and keeps what its method learned."""
+"""Fits a model's calibration, decision rule, grade intervals and referral anew, and keeps the rest."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,6 +19,7 @@ from ordinal_jax.options import FOLDS, UncertaintyOptions
 from ordinal_jax.runs import added_tasks, arguments, fitting
 from ordinal_jax.runs.external import labelled_rows
 from ordinal_jax.runs.stored_model import StoredModel
+from ordinal_jax.uncertainty import referral
 from ordinal_jax.uncertainty.fitting import choose_rule, fit_uncertainty
 from ordinal_jax.uncertainty.held_out import CALIBRATION, HeldOut
 
@@ -26,34 +27,15 @@ _FEW_OF_A_GRADE = 10
 _MANY_UNFAMILIAR = 0.1
 
 
-def without_seen(model: StoredModel, dataset: Dataset) -> Dataset:
-    """Rows whose very inputs the model knows lose their labels, and are listed. They would make it too sure.
-
-    An equal id alone only earns a warning, since two sites may number their patients alike.
-    """
-    if "seen" not in model.arrays:
-        return dataset
-    labelled = dataset.labels != UNLABELLED
-    if not (
-        seen := labelled & (overlap.recognise(model.arrays["seen"], dataset).reasons == "same inputs")
-    ).any():
-        return dataset
-    if seen[labelled].all():
-        raise InputError(
-            "The model has been fitted on every row of `data`. Give new rows or, to change only an option, "
-            "no `data`."
-        )
-    template = "The model has seen {seen:,} of these {rows:,} rows, which are left out and listed."
-    note = notes.info("seen_left_out", template, seen=seen.sum(), rows=labelled.sum())
-    listing = pd.DataFrame({"id": dataset.ids[seen], "reason": "the model has seen it"})
-    return replace(dataset, labels=np.where(seen, UNLABELLED, dataset.labels)).noting(note, left_out=listing)
-
-
 def on_new_rows(
     model: StoredModel, dataset: Dataset, path: Path | None, given: Mapping[str, Any]
-) -> tuple[StoredModel, list[Note]]:
-    """The new model remembers the rows as seen. `path` is where they came from, unless that was memory."""
+) -> tuple[StoredModel, list[Note], pd.DataFrame | None]:
+    """The new model, which remembers the rows as seen, what is doubtful, and what was left out.
+
+    `path` is where the rows came from, unless that was memory.
+    """
     options = _options(model, given, new_rows=True)
+    dataset = _without_seen(model, dataset)
     rows = labelled_rows(dataset, path)
     if (count := len(np.unique(dataset.groups[rows]))) < FOLDS:
         raise InputError(f"Recalibration needs {FOLDS} patients or more, and `data` has {count}.")
@@ -69,13 +51,8 @@ def on_new_rows(
     new, found = _refitted(new, pooled, options, origin, new_rows=True)
     seen = overlap.remember(dataset, rows)
     seen = overlap.merge(model.arrays["seen"], seen) if "seen" in model.arrays else seen
-    return new._replace(arrays=new.arrays | {"seen": seen}), [
-        *dataset.notes,
-        *_doubts(model, dataset, rows),
-        *_unfamiliar(model, held),
-        *added,
-        *found,
-    ]
+    found = [*dataset.notes, *_doubts(dataset, rows), *_unfamiliar(model, held), *added, *found]
+    return new._replace(arrays=new.arrays | {"seen": seen}), found, dataset.listings.get("left_out")
 
 
 def on_own_rows(model: StoredModel, given: Mapping[str, Any]) -> tuple[StoredModel, list[Note]]:
@@ -92,10 +69,40 @@ def on_own_rows(model: StoredModel, given: Mapping[str, Any]) -> tuple[StoredMod
     return _refitted(model, held, options, spec.fitted_on, new_rows=False)
 
 
+def _without_seen(model: StoredModel, dataset: Dataset) -> Dataset:
+    """Rows whose very inputs the model knows lose their labels, and are listed. They would make it too sure.
+
+    An equal id alone only earns a warning, since two sites may number their patients alike.
+    """
+    if "seen" not in model.arrays:
+        template = "A model that was passed on cannot tell whether it was trained on any of these rows."
+        return dataset.noting(notes.info("overlap_unknown", template))
+    reasons, found = overlap.recognise(model.arrays["seen"], dataset)
+    labelled = dataset.labels != UNLABELLED
+    if (seen := labelled & (reasons == "same inputs")).any():
+        if seen[labelled].all():
+            raise InputError(
+                "The model has been fitted on every row of `data`. Give new rows or, to change only an "
+                "option, no `data`."
+            )
+        template = "The model has seen {seen:,} of these {rows:,} rows, which are left out and listed."
+        note = notes.info("seen_left_out", template, seen=seen.sum(), rows=labelled.sum())
+        listing = pd.DataFrame({"id": dataset.ids[seen], "reason": "the model has seen it"})
+        dataset = replace(dataset, labels=np.where(seen, UNLABELLED, dataset.labels))
+        dataset = dataset.noting(note, left_out=listing)
+    if known := np.count_nonzero(labelled & (reasons == "same group")):
+        template = (
+            "The model knows the ids of {seen:,} of these {rows:,} rows. If they are the same patients, the "
+            "new probabilities are too sure and the grade intervals too narrow."
+        )
+        found.append(notes.warning("seen_in_training", template, seen=known, rows=np.sum(labelled & ~seen)))
+    return dataset.noting(*found)
+
+
 def _options(model: StoredModel, given: Mapping[str, Any], new_rows: bool) -> UncertaintyOptions:
     """What is not given stays as the model has it. New rows also fit the stages that it lacks."""
     spec, rule = model.spec.uncertainty, model.spec.uncertainty.rule
-    kept: dict[str, Any] = {}
+    kept: dict[str, Any] = {"refer": spec.refer}
     if spec.intervals:
         kept |= {"intervals": spec.intervals, "coverage": spec.coverage}
     elif not new_rows and "coverage" not in given:
@@ -123,6 +130,8 @@ def _refitted(
 ) -> tuple[StoredModel, list[Note]]:
     """The model's calibration may stay, if it was fitted on other rows than these."""
     classes, before = model.spec.classes, model.spec.uncertainty
+    if options.refer:
+        referral.require_patients(held.count())
     labels = held.labels[(held.folds != CALIBRATION) & (held.weights > 0)]
     rule = choose_rule(classes, labels, options, before.rule.name == "extremes")
     may_stay = (new_rows or before.calibration_declined) and not before.balanced
@@ -142,17 +151,8 @@ def _unfamiliar(model: StoredModel, held: HeldOut) -> list[Note]:
     return [notes.warning("many_unfamiliar", template, share=share)]
 
 
-def _doubts(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> list[Note]:
-    template = "A model that was passed on cannot tell whether it was trained on any of these rows."
-    found = [notes.info("overlap_unknown", template)]
-    if "seen" in model.arrays:
-        reasons, found = overlap.recognise(model.arrays["seen"], dataset)
-        if seen := np.count_nonzero(reasons[rows]):
-            template = (
-                "The model knows the ids of {seen:,} of these {rows:,} rows. If they are the same patients, "
-                "the new probabilities are too sure and the grade intervals too narrow."
-            )
-            found.append(notes.warning("seen_in_training", template, seen=seen, rows=len(rows)))
+def _doubts(dataset: Dataset, rows: np.ndarray) -> list[Note]:
+    found = []
     if dataset.remarks is not None and len(odd := dataset.remarks[rows][dataset.remarks[rows] != ""]):
         template = "{count:,} of these rows have a warning."
         found.append(notes.warning("doubtful_rows", template, count=len(odd), examples=odd[:1]))
