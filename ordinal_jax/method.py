@@ -35,6 +35,19 @@ class Outputs(NamedTuple):
     columns_alone: Any = None
 
 
+class ByMember(NamedTuple):
+    """In the inputs of an ensemble, a part that each member has its own of."""
+
+    each: tuple[Any, ...]
+
+
+def of_member(inputs: Any, number: int) -> Any:
+    """The inputs as one member of an ensemble takes them."""
+    if isinstance(inputs, dict):
+        return {name: of_member(part, number) for name, part in inputs.items()}
+    return inputs.each[number] if isinstance(inputs, ByMember) else inputs
+
+
 class Fitted(NamedTuple):
     """What was learned from some rows.
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from morf_jax.inputs.case_rows import between_cases
 from morf_jax.inputs.cases import Listing
 from morf_jax.inputs.depths import depth_remark
 from morf_jax.inputs.folders import MASK
@@ -31,8 +32,8 @@ def assemble(listing: Listing, stack: Stack, source: PictureSource | ScanSource,
     if damaged.all():
         others = f" No other {noun} can be read either." * (len(damaged) > 1)
         raise InputError(f"In {listing.name}, {listing.ids[0]} {stack.pictures[0].fault}.{others}")
-    faults = _faults(listing, stack.pictures) if labelled else {}
-    if not len(kept := np.setdiff1d(np.arange(len(damaged)), list(faults))):
+    faults = _faults(listing, stack.pictures, labelled)
+    if not len(kept := kept_rows(listing, stack, labelled)):
         raise InputError(f"No {noun} in {listing.name} has a label. Add the labels.")
     pictures = [stack.pictures[row] for row in kept]
     if odd := {stored.channels for stored in pictures if not stored.fault} - {1, channels}:
@@ -43,9 +44,10 @@ def assemble(listing: Listing, stack: Stack, source: PictureSource | ScanSource,
     remarks = np.array([_remark(stored, source) for stored in stack.pictures], object)
     remarks[[row for row in listing.masks if not damaged[row]]] = "its name says that it is a mask"
     dtype = source.dtype if isinstance(source, PictureSource) else "uint16"
+    cases = listing.case_names
     dataset = Dataset(
         ids=listing.ids[kept],
-        groups=(listing.ids if listing.files is None else listing.files)[kept],
+        groups=next(names for names in (cases, listing.files, listing.ids) if names is not None)[kept],
         labels=listing.labels[kept],
         classes=listing.classes,
         take=lambda rows: stack.take([pictures[row] for row in rows], dtype, channels, source.range[1]),
@@ -55,13 +57,15 @@ def assemble(listing: Listing, stack: Stack, source: PictureSource | ScanSource,
         parts=None if listing.parts is None else listing.parts[kept],
         cohort=Cohort(table=listing.table)[kept],
         remarks=remarks[kept],
-        unreadable=damaged if damaged[kept].any() else None,
+        unreadable=damaged[kept] if damaged[kept].any() else None,
         account=Account(listing.notes),
     )
     named, related = (
         {by: names[kept] for by, names in one.items()} for one in (listing.patients, listing.related)
     )
-    dataset = with_groups(dataset, named, related, pictures, _twins(stack, kept) if labelled else None, noun)
+    twins = _twins(stack, kept) if labelled else None
+    twins = between_cases(twins, cases[kept]) if twins and cases is not None else twins
+    dataset = with_groups(dataset, named, related, pictures, twins, noun, in_cases=cases is not None)
     left_out = [(str(listing.ids[row]), faults[row]) for row in sorted(faults)]
     dataset = with_left_out(dataset, left_out + listing.left_out)
     # Graded cases that cannot be read matter more than the stray files among which they are listed.
@@ -71,6 +75,11 @@ def assemble(listing: Listing, stack: Stack, source: PictureSource | ScanSource,
         note = warning("lost_cases", text, count=len(lost), noun=noun, examples=lost)
         return dataset.noting(note)
     return dataset
+
+
+def kept_rows(listing: Listing, stack: Stack, labelled: bool) -> np.ndarray:
+    """The rows of the listing that `assemble` makes the dataset's."""
+    return np.setdiff1d(np.arange(len(listing.ids)), list(_faults(listing, stack.pictures, labelled)))
 
 
 def with_doubts(dataset: Dataset) -> Dataset:
@@ -125,8 +134,15 @@ def _noun(source: Source) -> str:
     return "volume" if isinstance(source, ScanSource) else "image"
 
 
-def _faults(listing: Listing, pictures: Sequence[Stored]) -> dict[int, str]:
+def _faults(listing: Listing, pictures: Sequence[Stored], labelled: bool) -> dict[int, str]:
+    """A case is left out whole, since the image that is lost may be the one that sets its grade."""
+    cases = listing.case_names
+    if not labelled:
+        return {} if cases is None else dict.fromkeys(listing.masks, MASK)
     faults = {row: f"it {stored.fault}" for row, stored in enumerate(pictures) if stored.fault}
+    if cases is not None:
+        lost = np.flatnonzero(np.isin(cases, cases[list(faults.keys() - listing.masks)]))
+        faults = dict.fromkeys(lost.tolist(), "another image of its case cannot be read") | faults
     faults |= dict.fromkeys(np.flatnonzero(listing.labels == UNLABELLED).tolist(), "it has no label")
     return faults | dict.fromkeys(listing.masks, MASK)
 

@@ -56,6 +56,9 @@ class Listing:
         patients: under the words for what names them, each row's patient, or "".
         related: likewise, ids that join rows but may not be a patient's, as case_id.
         masks: the rows of a list that seem to be masks. Those in a folder are in `left_out` already.
+        root: the folder where the ids start, if a folder was listed.
+        groups: those that were given beside images in memory.
+        case_names: where several rows are graded together, each one's case.
     """
 
     name: str
@@ -72,6 +75,9 @@ class Listing:
     notes: tuple[Note, ...] = ()
     left_out: LeftOut = field(default_factory=list)
     masks: frozenset[int] = frozenset()
+    root: Path | None = None
+    groups: np.ndarray | None = None
+    case_names: np.ndarray | None = None
 
 
 class Listed(NamedTuple):

@@ -20,7 +20,7 @@ from ordinal_jax.errors import InputError
 
 MASK = "its name says that it is a mask; `keep_masks` keeps it"
 
-_PART = re.compile(r"train(ing)?|val(id(ation)?)?|calibration|test(ing)?")
+PART = re.compile(r"train(ing)?|val(id(ation)?)?|calibration|test(ing)?")
 _MASK_FILE = re.compile(r"(^|[-_. ])(masks?([-_. ]?\(?\d+\)?)?|seg|segmentation)(\.nii|\.seg)?(\.\w+)?$")
 _MASK_FOLDER = re.compile(r"mask|(.*[-_ ])?masks|segs?|segmentations?|ground[-_ ]?truths?")
 
@@ -82,7 +82,8 @@ def find_masks(ids: Iterable[str], classes: Sequence[str]) -> np.ndarray:
 
 def _listing(root: Path, paths: Sequence[Path], search: Search, **facts: Any) -> Listing:
     ids = np.array([path.as_posix() for path in paths])
-    return Listing(name=str(root), ids=ids, cases=search.cases([root / path for path in paths]), **facts)
+    cases = search.cases([root / path for path in paths])
+    return Listing(name=str(root), ids=ids, cases=cases, root=root, **facts)
 
 
 def _cases_below(root: Path, classes: Sequence[str], search: Search) -> tuple[list[Path], LeftOut]:
@@ -111,7 +112,7 @@ def _cases_below(root: Path, classes: Sequence[str], search: Search) -> tuple[li
 
 def _inner_parts(root: Path, paths: Sequence[Path]) -> list[str]:
     """Each case's folder below its class that names a part, or nothing if the folders make no split."""
-    named = [next(filter(_PART.fullmatch, map(fold_text, path.parts[1:-1])), "") for path in paths]
+    named = [next(filter(PART.fullmatch, map(fold_text, path.parts[1:-1])), "") for path in paths]
     if len(set(named)) == 1 or set(named) <= {"", "train", "training"}:
         return []
     if "" in named:

@@ -28,6 +28,7 @@ def with_groups(
     pictures: Sequence[Stored],
     twins: Twins | None,
     noun: str,
+    in_cases: bool = False,
 ) -> Dataset:
     """The dataset with its groups joined, its patients, and notes that say by what.
 
@@ -41,7 +42,7 @@ def with_groups(
     notes = list(_parted_notes(dicom[~unnamed], _first(dataset, *by.values())[~unnamed], noun))
     series = _real_ids([stored.series for stored in pictures])[0]
     series = np.where(pd.Series(series).duplicated(keep=False), series, "")
-    if noun == "image" and (series[unnamed] != "").any():
+    if noun == "image" and not in_cases and (series[unnamed] != "").any():
         text = "Some files are slices of one scan. To grade whole scans instead, give `dataset=volumes`."
         notes.append(info("slices_as_images", text))
     for words, names in ((_DICOM, dicom), (_SERIES, series)):

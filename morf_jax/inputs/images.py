@@ -12,7 +12,9 @@ import numpy as np
 from PIL import Image
 
 from morf_jax.inputs.arrays import array_picture, channels_last, model_scale, split_batch, training_scale
-from morf_jax.inputs.assembly import assemble, with_doubts
+from morf_jax.inputs.assembly import assemble, kept_rows, with_doubts
+from morf_jax.inputs.case_names import with_cases
+from morf_jax.inputs.case_rows import as_cases
 from morf_jax.inputs.cases import Case, Listed, Listing, Search
 from morf_jax.inputs.depths import depth_notes, dim_bits
 from morf_jax.inputs.folders import find_masks
@@ -23,11 +25,13 @@ from morf_jax.inputs.limits import MAX_FILE_BYTES, check_limit
 from morf_jax.inputs.listing import new_listing, training_listing
 from morf_jax.inputs.manifests import listed_paths
 from morf_jax.inputs.memory import is_npz
+from morf_jax.inputs.opening import cache_key
 from morf_jax.inputs.options import ImagesOptions, NewImageOptions, PixelOptions
-from morf_jax.inputs.pixels import WHITE, Picture, PixelRules, fit_picture
+from morf_jax.inputs.pixels import WHITE, Picture, PixelRules, fit_picture, to_picture
 from morf_jax.inputs.sources import PictureSource
-from morf_jax.inputs.stack import Decoder, Layout, in_own_row, passing_stack, training_stack
+from morf_jax.inputs.stack import Decoder, Layout, Stack, in_own_row, passing_stack, training_stack
 from morf_jax.inputs.survey import Survey
+from morf_jax.inputs.tiles import OVERVIEWS, Cutter
 from ordinal_jax.cache import file_digests
 from ordinal_jax.data.dataset import Dataset, Views
 from ordinal_jax.data.sources import Original, Schema
@@ -38,7 +42,7 @@ from ordinal_jax.notes import warning
 Source = PictureSource
 
 _MANIFEST = "a manifest of images"
-_SAMPLED_FILES = 16
+_SAMPLED_FILES, _SAMPLED_SLIDES = 16, 4
 _COLOURFUL = 0.02  # the mean gap between a pixel's channels; a grey scan with a coloured label has less
 
 
@@ -68,22 +72,26 @@ IMAGES = Search(
 def load(options: ImagesOptions, data: Any = None) -> Dataset:
     """`data` is in memory, and stands in for the options' path."""
     search = IMAGES._replace(keep_masks=options.keep_masks)
-    listing = _with_masks(training_listing(data, options, search), search)
+    listing = with_cases(_with_masks(training_listing(data, options, search), search), options.case, True)
     path = Path(str(options.data)).expanduser() if data is None else data
-    if isinstance(path, Path) and is_npz(path) and not options.image_size:
+    if isinstance(path, Path) and is_npz(path) and not (options.image_size or options.tiles):
         own_size = np.clip(_arrays(listing.cases)[0].shape[:2], 8, 4096)
         options = replace(options, image_size=tuple(own_size.tolist()))
-    facts = {name: getattr(options, name) for name in ("group", "group_pattern", "keep_masks")}
-    return load_listed(listing, options, label=options.label or None, **facts)
+    facts = {name: getattr(options, name) for name in ("group", "group_pattern", "keep_masks", "tiles")}
+    dataset = load_listed(listing, options, label=options.label or None, case=options.case or None, **facts)
+    return replace(dataset, cases=dataset.cases and replace(dataset.cases, drawn=options.images_per_case))
 
 
 def load_listed(listing: Listing, options: PixelOptions, **facts: Any) -> Dataset:
     """A dataset to train on. `facts` are further fields of its source."""
     scale = training_scale(_arrays(listing.cases), PixelRules.of(options))
-    decoders = (partial(_picture, case, scale.recipe) for case in listing.cases)
-    listing, content = replace(listing, notes=listing.notes + scale.notes), _content(listing.cases)
+    cutter = _cutter(facts.get("tiles"), scale.recipe)
+    decode = cutter.look_over if cutter else partial(_picture, recipe=scale.recipe)
+    decoders = (partial(decode, case) for case in listing.cases)
+    listing = replace(listing, notes=listing.notes + scale.notes)
+    content = (key := cache_key(listing.cases)) and (key, cutter.side) if cutter else _content(listing.cases)
     return training_dataset(
-        listing, decoders, scale.recipe, options.channels, content, array_range=scale.values, **facts
+        listing, decoders, scale.recipe, options.channels, content, cutter, array_range=scale.values, **facts
     )
 
 
@@ -93,13 +101,15 @@ def training_dataset(
     recipe: PixelRules,
     channels: int | None,
     content: Any,
+    cutter: Cutter | None = None,
     **facts: Any,
 ) -> Dataset:
     """In the narrowest layout that holds every picture. White is that of the bits in use: 4095 for 12.
 
     `content` stands for what is decoded in the cache, or is None.
     """
-    stack = training_stack(decoders, len(listing.ids), layout(recipe, True), content and (content, recipe))
+    fitting = OVERVIEWS if cutter else layout(recipe, True)
+    stack = training_stack(decoders, len(listing.ids), fitting, content and (content, recipe))
     pictures = [stored for row, stored in enumerate(stack.pictures) if row not in listing.masks]
     depths = {stored.dtype for stored in pictures if not stored.fault}
     white = WHITE if "uint16" in depths else 255
@@ -118,7 +128,8 @@ def training_dataset(
         **facts,
     )
     dataset = assemble(listing, stack, source, labelled=True)
-    return with_doubts(dataset.noting(*depth_notes(pictures, source)))
+    dataset = with_doubts(dataset.noting(*depth_notes(pictures, source)))
+    return _by_case(dataset, listing, stack, cutter, labelled=True)
 
 
 def layout(recipe: PixelRules, labelled: bool) -> Layout:
@@ -142,40 +153,83 @@ def read(
     source, channels = schema.source, schema.source.shape[2]
     search = IMAGES._replace(keep_masks=bool(options.keep_masks or source.keep_masks), ignored=ignored)
     listing = _with_masks(new_listing(data, source, options, search, labelled), search)
+    if options.case and not source.has_cases:
+        raise InputError(
+            "`case` grades images together, and this model was trained on single images. Drop it."
+        )
+    listing = with_cases(listing, options.case or source.case or (), labelled, stored=not options.case)
     cases, window = listing.cases, options.window
     recipe = replace(source.recipe, window=window) if window else model_scale(_arrays(cases), source)
 
-    def decode(case: Case) -> Picture:
-        own = partial(_picture, case, recipe, channels)
-        picture = own() if labelled else in_own_row(case.name, own)
+    def rescaled(picture: Picture) -> Picture:
         if window and picture.pixels.dtype == source.dtype == "uint16":
             return picture._replace(pixels=np.rint(picture.pixels * (source.range[1] / WHITE)).astype("u2"))
         return picture
 
-    stack = passing_stack((partial(decode, case) for case in cases), len(cases), layout(recipe, labelled))
-    dataset = assemble(listing, stack, source, labelled)
-    if not labelled:  # so no row was left out
+    cutter = _cutter(source.tiles, recipe, channels, rescaled)
+
+    def decode(case: Case) -> Picture:
+        return cutter.look_over(case) if cutter else rescaled(_picture(case, recipe, channels))
+
+    decoders = (partial(decode, case) for case in cases)
+    if not labelled:
+        decoders = (partial(in_own_row, case.name, partial(decode, case)) for case in cases)
+    stack = passing_stack(decoders, len(cases), OVERVIEWS if cutter else layout(recipe, labelled))
+    dataset = _by_case(assemble(listing, stack, source, labelled), listing, stack, cutter, labelled)
+    if not (labelled or dataset.cases):  # so no row was left out
         dataset = replace(dataset, views=Views(original=lambda row: _original(cases[row], recipe, channels)))
     return with_classes(dataset, schema.classes)
 
 
 def survey(options: ImagesOptions, data: Any = None) -> Survey:
     search = IMAGES._replace(keep_masks=options.keep_masks)
-    return survey_listed(training_listing(data, options, search), options)
+    listing = with_cases(training_listing(data, options, search), options.case, True)
+    names = np.arange(len(listing.ids)) if listing.case_names is None else listing.case_names
+    first = np.unique(names, return_index=True)[1]
+    parts = None if listing.parts is None else listing.parts[first]
+    by_case = replace(listing, labels=listing.labels[first], parts=parts)
+    found = survey_listed(by_case, options, _cutter(options.tiles, PixelRules.of(options)))
+    return found._replace(images=found.images * len(names) / len(first))
 
 
-def survey_listed(listing: Listing, options: PixelOptions) -> Survey:
+def survey_listed(listing: Listing, options: PixelOptions, cutter: Cutter | None = None) -> Survey:
     """By the median height and width of an even sample, in square pixels, and whether most have colour."""
-    recipe, sizes, colours = PixelRules.of(options), [], []
-    for case in listing.cases[:: -(-len(listing.cases) // _SAMPLED_FILES)]:
+    recipe, sizes, colours, tiles = PixelRules.of(options), [], [], []
+    for case in listing.cases[:: -(-len(listing.cases) // (_SAMPLED_SLIDES if cutter else _SAMPLED_FILES))]:
         # Whatever is wrong with an image is reported when all are read.
         with contextlib.suppress(InputError):
-            picture = _picture(case, recipe)
+            picture = cutter.look_over(case) if cutter else _picture(case, recipe)
+            tiles.append(len(picture.tiles.corners) if picture.tiles else 1)
             sizes.append(np.multiply(picture.pixels.shape[:2], (picture.aspect, 1)))
             spread = np.ptp(picture.pixels[::4, ::4], axis=2).mean() / np.iinfo(picture.pixels.dtype).max
             colours.append(spread > _COLOURFUL and not recipe.grey)
-    size = np.median(sizes or [(recipe.height, recipe.width)], axis=0).tolist()
-    return Survey.of(listing.classes, listing.labels, listing.parts, size, 2 * sum(colours) > len(colours))
+    size = np.median(sizes if sizes and not cutter else [(recipe.height, recipe.width)], axis=0).tolist()
+    found = Survey.of(listing.classes, listing.labels, listing.parts, size, 2 * sum(colours) > len(colours))
+    return found._replace(images=float(np.mean(tiles or [1])))
+
+
+def _cutter(
+    side: int | None,
+    recipe: PixelRules,
+    channels: int | None = None,
+    then: Callable[[Picture], Picture] = lambda picture: picture,
+) -> Cutter | None:
+    def scale(name: str, values: np.ndarray) -> Picture:
+        return then(to_picture(name, values, recipe.window))
+
+    return Cutter(side, lambda case: then(_picture(case, recipe, channels)), scale) if side else None
+
+
+def _by_case(
+    files: Dataset, listing: Listing, stack: Stack, cutter: Cutter | None, labelled: bool
+) -> Dataset:
+    if listing.case_names is None and not cutter:
+        return files
+    kept = kept_rows(listing, stack, labelled)
+    pictures = [stack.pictures[row] for row in kept]
+    tiles = cutter.cut(files, [listing.cases[row] for row in kept], pictures) if cutter else None
+    order = np.argsort([stored.digest for stored in pictures], kind="stable")
+    return as_cases(files, None if listing.case_names is None else listing.case_names[kept], order, tiles)
 
 
 def _with_masks(listing: Listing, search: Search) -> Listing:

@@ -154,6 +154,7 @@ def _listing(given: Given, labels: np.ndarray, classes: tuple[str, ...], search:
         labels=labels,
         classes=classes,
         patients={} if given.groups is None else {"the groups that were given": patients},
+        groups=None if given.groups is None else patients,
         parts=given.parts,
         notes=notes,
     )

@@ -26,6 +26,10 @@ FIT_HELP = "How an image of other proportions is made to fit."
 CHANNELS_HELP = "1 for grey and 3 for colour. Unset: colour if any image has it."
 WINDOW_HELP = "The values that are black and white in images of over 8 bits, in volumes or in CT crops."
 _LABEL_HELP = "The manifest's column of grades, or a column for each of several readers."
+_CASE_HELP = (
+    "The manifest's column, or columns, whose equal rows are graded together as one case. "
+    "folder makes a case of each folder's images."
+)
 _MASKS_HELP = "Read files such as a_mask.png and masks/a.png as images, instead of leaving them out."
 
 
@@ -71,6 +75,28 @@ class ListingOptions(JoinOptions, DatasetOptions, TableFileOptions):
 @dataclass(frozen=True, kw_only=True)
 class ImagesOptions(ListingOptions, PixelOptions):  # the fields' order is in the name of a run's folder
     keep_masks: bool = option(False, _MASKS_HELP)
+    case: tuple[str, ...] = option((), _CASE_HELP)
+    tiles: int | None = option(
+        None,
+        "Cut each image into tiles of this side, at its own resolution, and grade those that are no "
+        "background as one case. The side is then the default `image_size`.",
+        minimum=MIN_SIDE,
+        maximum=4096,
+    )
+    images_per_case: int | None = option(
+        None,
+        "How many of a case's images or tiles a training step draws. Unset: all of a usual case, up to 64, "
+        "or far more on a frozen network. A prediction always sees all.",
+        minimum=1,
+        maximum=2**16,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.images_per_case and not (self.case or self.tiles):
+            raise InputError(
+                "`images_per_case` has no effect without `case` or `tiles`. Add one, or drop it."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +159,7 @@ class NewImageOptions(NewLabelOptions):
 
     window: tuple[float, ...] = option((), WINDOW_HELP)
     keep_masks: bool = option(False, _MASKS_HELP)
+    case: tuple[str, ...] = option((), f"{_CASE_HELP} Unset: as the model was trained.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,17 @@ WHITE = 2**16 - 1
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
+class Tiles(NamedTuple):
+    """Of a large image: its size, and the top and left of the tiles that are kept, out of a `total`."""
+
+    height: int
+    width: int
+    corners: list
+    total: int
+    brightest: int
+    digest: str
+
+
 class Picture(NamedTuple):
     """A decoded image.
 
@@ -28,6 +39,7 @@ class Picture(NamedTuple):
         remark: what is doubtful about it.
         patient: DICOM's patient id.
         series: the UID of the DICOM series of which it is a slice.
+        tiles: if the pixels are only the overview of an image that is cut into tiles, those.
     """
 
     pixels: np.ndarray
@@ -36,6 +48,7 @@ class Picture(NamedTuple):
     remark: str = ""
     patient: str = ""
     series: str = ""
+    tiles: Tiles | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ class PixelRules:
 
     @classmethod
     def of(cls, options: PixelOptions) -> "PixelRules":
-        size = options.image_size or (DEFAULT_SIZE,)
+        size = options.image_size or (getattr(options, "tiles", None) or DEFAULT_SIZE,)
         return cls(
             size[0], size[-1], options.image_fit, options.channels == 1, options.window, options.middle_slice
         )
@@ -135,6 +148,11 @@ def spread(values: np.ndarray, black: float, white: float) -> np.ndarray:
     """uint16 values that run from `black` to `white`."""
     share = (values.astype(np.float32) - black) / ((white - black) or 1)
     return np.rint(np.clip(share, 0, 1) * WHITE).astype(np.uint16)
+
+
+def widened(values: np.ndarray, dtype: str, white: int) -> np.ndarray:
+    """Values of another type than `dtype` are scaled, so that their largest becomes `white`."""
+    return values if values.dtype == dtype else np.rint(values * (white / np.iinfo(values.dtype).max))
 
 
 def fit_picture(picture: np.ndarray, recipe: PixelRules, aspect: float = 1.0) -> np.ndarray:

@@ -23,7 +23,7 @@ import numpy as np
 
 from morf_jax.inputs.geometry import CentreOutside
 from morf_jax.inputs.limits import DamagedFile
-from morf_jax.inputs.pixels import Picture
+from morf_jax.inputs.pixels import Picture, widened
 from morf_jax.inputs.twins import THUMBNAILS, thumbnail
 from ordinal_jax.cache import cache_path, if_sound, writable
 from ordinal_jax.errors import InputError
@@ -62,6 +62,7 @@ class Stored(NamedTuple):
     remark: str = ""
     patient: str = ""
     series: str = ""
+    tiles: Sequence | None = None
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,7 @@ class Stack:
                 row[:] = 0
                 continue
             values = self._read(stored.offset, (*self.size, stored.channels), stored.dtype)
-            row[:] = (
-                values if values.dtype == dtype else np.rint(values * (white / np.iinfo(values.dtype).max))
-            )
+            row[:] = widened(values, dtype, white)
         return batch
 
     def thumbnails(self, pictures: Sequence[Stored]) -> np.ndarray:
@@ -185,4 +184,6 @@ def _fit(decode: Decoder, layout: Layout) -> tuple[Stored, bytes]:
         patient=picture.patient,
         series=picture.series,
     )
+    if tiles := picture.tiles:
+        stored = stored._replace(brightest=tiles.brightest, digest=tiles.digest, tiles=tiles)
     return stored, content + thumbnail(picture.pixels).tobytes() if layout.thumbnails else content

@@ -14,6 +14,7 @@ class Survey(NamedTuple):
     """`counts` are the rows of each grade. The size is that of a typical image, before any resizing.
 
     Only volumes have a `depth`. Their size is that of the region to be read, in voxels as fine as the scans'.
+    Where the rows are cases, each has so many `images` or tiles on average.
     """
 
     counts: dict[str, int]
@@ -22,6 +23,7 @@ class Survey(NamedTuple):
     width: int
     colour: bool
     depth: int | None = None
+    images: float = 1
 
     @classmethod
     def of(

@@ -7,6 +7,7 @@ effects have a mean of zero over the training rows, so a row with no task gets t
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from morf_jax.methods.cases import CaseRecipe
 from morf_jax.methods.optimizer import among
 from morf_jax.methods.recipe import Recipe
 from morf_jax.methods.stored_network import NetworkSpec, network_outputs
@@ -74,8 +76,9 @@ def make_recipe(
         own_params: how many further outputs a task sets, and the network does not.
     """
     if isinstance(dataset.source, JoinedSource):
-        return JoinedRecipe(dataset, split, options, direction, own_params)
-    return Recipe(dataset, split, options, len(direction))
+        joined = _JoinedCaseRecipe if dataset.cases else JoinedRecipe
+        return joined(dataset, split, options, direction, own_params)
+    return (CaseRecipe if dataset.cases else Recipe)(dataset, split, options, len(direction))
 
 
 class JoinedRecipe(Recipe):
@@ -110,14 +113,16 @@ class JoinedRecipe(Recipe):
         # The priors' gradient. It is rounded, since folds with equal constants share their cached programs.
         priors = optax.add_decayed_weights(float(f"{_GAIN**2 / len(rows):.1g}"), among("joined"))
         self.optimizer = optax.chain(priors, self.optimizer)
-        plain = self._batches.take
+        take, redraw = self._batches.take, self._batches.redraw
 
-        def take(positions: np.ndarray) -> Batch:
-            batch = plain(positions)
+        def with_design(plain: Callable[..., Batch], positions: np.ndarray, *rest: Any) -> Batch:
+            batch = plain(positions, *rest)
             design = {name: values[positions % len(rows)] for name, values in self._design.items()}
             return batch._replace(inputs=batch.inputs | {"design": design})
 
-        self._batches = replace(self._batches, take=take)
+        self._batches = replace(
+            self._batches, take=partial(with_design, take), redraw=redraw and partial(with_design, redraw)
+        )
 
     def hidden(
         self, params: Any, batch_stats: Any, inputs: Any, key: jax.Array | None = None
@@ -157,3 +162,7 @@ class JoinedRecipe(Recipe):
             dataset.row_weights(rows),
         )
         return self._of_indicators(dict(zip(parts, np.split(found, np.cumsum(widths)[:-1]), strict=True)))
+
+
+class _JoinedCaseRecipe(JoinedRecipe, CaseRecipe):
+    """The columns join what the attention has pooled."""

@@ -7,11 +7,12 @@ import numpy as np
 
 from morf_jax.backbones.weights import SIZED
 from ordinal_jax.data.joined.source import table_source
-from ordinal_jax.report import pictures, plots
+from ordinal_jax.report import case_pictures, pictures, plots
 from ordinal_jax.report.cases_page import worst_errors
 from ordinal_jax.report.findings import Findings, MethodReport
 from ordinal_jax.report.page import Plot, Section
 
+_GRADES_SHOWN = 12
 _SCHEDULES = {
     "cosine": "a learning rate that rose to {:g} over 5% of training, then fell along a cosine",
     "one_cycle": "a learning rate that rose to {:g} over a quarter of training, then fell along a cosine",
@@ -30,6 +31,8 @@ def describe(findings: Findings) -> Iterator[str]:
     ).backbone  # an ensemble has a spec for each member
     cut = f"the first {settings['blocks']} blocks of " if settings["blocks"] else ""
     yield f"Its network was {cut}{network}, started from {start}."
+    if findings.dataset.cases:
+        yield from _cases(settings)
     yield _optimiser(settings)
     if frozen == "all":
         yield "Only the head was trained, on standardised frozen features and with a normal prior."
@@ -48,6 +51,15 @@ def describe(findings: Findings) -> Iterator[str]:
         yield "Every grade had the same total weight in the loss."
     if (table := table_source(findings.dataset.source)) and table.columns and not settings["complete_cases"]:
         yield "Any missing predictor got an indicator and, if numeric, the median of the training rows."
+
+
+def _cases(settings: Mapping[str, Any]) -> Iterator[str]:
+    if side := settings["tiles"]:
+        yield f"Each image was cut into tiles of {side}×{side} pixels, and those of background were left out."
+    yield (
+        f"Each row was a case. The network saw each of its {'tiles' if side else 'images'}, and gated "
+        "attention (Ilse et al., 2018) pooled their features."
+    )
 
 
 def _optimiser(settings: Mapping[str, Any]) -> str:
@@ -103,5 +115,18 @@ def votes(findings: Findings) -> Section | None:
     return Section("The trees' votes", [plots.finish(figure, caption)])
 
 
-HEAD = MethodReport(describe=describe)
-FOREST = MethodReport(fit=(trees,), cases=(votes,), describe=describe)
+def deciding_images(findings: Findings) -> Section | None:
+    if not (findings.dataset.cases and (predictions := findings.predictions)):
+        return None
+    answer, labels = predictions.answer, predictions.labels
+    right = np.flatnonzero(answer.prediction == labels)
+    right = right[np.argsort(-answer.probabilities[right, labels[right]], kind="stable")]
+    if not len(surest := right[np.unique(labels[right], return_index=True)[1]][:_GRADES_SHOWN]):
+        return None
+    caption = "For each grade, the surest of the cases that were graded rightly."
+    shown = case_pictures.gallery(findings.predictor, predictions.where(surest), caption)
+    return Section("The images that decided", [shown])
+
+
+HEAD = MethodReport(cases=(deciding_images,), describe=describe)
+FOREST = MethodReport(fit=(trees,), cases=(deciding_images, votes), describe=describe)

@@ -1,16 +1,32 @@
 """The training rows as an image method meets them: in batches with their weights, and in samples."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.data.joined.source import with_image
 from ordinal_jax.training.batches import Batches
 
 SAMPLED_IMAGES = 256
 """So many are enough for a mean and a deviation."""
+
+
+class Drawn(NamedTuple):
+    """Some images of each case, `(cases, count, ...)`, or their features.
+
+    Nothing is padded: a case with fewer images repeats them, and `copies` says how often each is there.
+    `key` is for their augmentation, which treats every copy anew.
+    """
+
+    images: Any
+    copies: Any
+    key: Any = None
 
 
 def even_sample(rows: np.ndarray, most: int) -> np.ndarray:
@@ -25,6 +41,30 @@ def training_batches(inputs: Callable, dataset: Dataset, rows: np.ndarray, optio
         return Batch(inputs(rows[positions]), labels[positions], weights[positions])
 
     return Batches(take, len(rows) * options.repeats, options.batch_size, drop_last=True)
+
+
+def drawing(batches: Batches, dataset: Dataset, rows: np.ndarray, count: int) -> Batches:
+    """The batches of these training `rows`, with a `Drawn` of `count` images for each case.
+
+    A draw depends only on the seed, the step and the case.
+    """
+    assert dataset.cases
+    images, members = dataset.cases.images, dataset.cases.members[rows]
+
+    def draw(position: int, salt: int) -> tuple[Any, np.ndarray]:
+        own = members[position % len(rows)]
+        chosen = np.resize(np.random.default_rng([salt, position]).permutation(own), count)
+        distinct, places, copies = np.unique(chosen, return_inverse=True, return_counts=True)
+        found = jax.tree.map(lambda array: array[places], images.take(distinct))
+        return found, copies[places].astype(np.float32)
+
+    def redraw(positions: np.ndarray, random: np.random.Generator) -> Batch:
+        batch, salt = batches.take(positions), int(random.integers(2**62))
+        draws = (draw(position, salt) for position in positions.tolist())
+        drawn = Drawn(*jax.tree.map(lambda *each: np.stack(each), *draws))
+        return batch._replace(inputs=with_image(batch.inputs, drawn))
+
+    return replace(batches, take=lambda positions: redraw(positions, np.random.default_rng(0)), redraw=redraw)
 
 
 def training_targets(dataset: Dataset, rows: np.ndarray, balanced: bool) -> tuple[np.ndarray, np.ndarray]:

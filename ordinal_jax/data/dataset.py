@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 __all__ = [
     "UNLABELLED",
     "Account",
+    "Cases",
     "Cohort",
     "Dataset",
     "Original",
     "Overlay",
     "SomeSource",
     "Source",
+    "Tiling",
     "Views",
 ]
 
@@ -117,6 +119,55 @@ class Account:
     listings: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
 
 
+class Tiling(NamedTuple):
+    """Where tiles were cut from large images.
+
+    Attributes:
+        wholes: a row for each large image, which `take` gives as a small overview.
+        whole: each tile's row there.
+        boxes: each tile's left, top, right and bottom in that overview, in its pixels.
+    """
+
+    wholes: "Dataset"
+    whole: np.ndarray
+    boxes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The images of a dataset whose rows are cases.
+
+    Attributes:
+        images: a row for each image or tile. Only its ids, `take`, source and digest count.
+        members: for each case, an array of its rows there, in an order that their content decides.
+        varying: the manifest's columns that differ within a case, each with the first such case.
+        drawn: how many of a case's images a training step should see, if the user said so.
+        attention: once a model has pooled a case, the share of its attention that each of `members` got.
+    """
+
+    images: "Dataset"
+    members: np.ndarray
+    tiling: Tiling | None = None
+    varying: Mapping[str, str] = field(default_factory=dict)
+    drawn: int | None = None
+    attention: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Cases":
+        return replace(self, members=self.members[rows])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.fromiter(map(len, self.members), int)
+
+    def covers(self, rows: np.ndarray) -> np.ndarray:
+        """One image of each of these cases."""
+        return np.array([own[len(own) // 2] for own in self.members[rows]], int)
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """The images of these cases, one case after another."""
+        return np.concatenate([np.zeros(0, int), *self.members[rows]])
+
+
 SomeSource = TypeVar("SomeSource", bound=Source, covariant=True)
 
 
@@ -143,6 +194,8 @@ class Dataset:
         remarks: for each row, what makes its prediction doubtful, or "".
         unreadable: for `predict`, the rows whose input could not be read. `take` gives blanks for them,
             their remarks give the cause, and they get no grade.
+        cases: where a row is a case of several images, those. `take` then gives one image of each, to be
+            looked at. A model gets its inputs through its method's `shortcut`, or as a `Bag`.
     """
 
     ids: np.ndarray
@@ -162,6 +215,7 @@ class Dataset:
     readers: Readers | None = None
     remarks: np.ndarray | None = None
     unreadable: np.ndarray | None = None
+    cases: Cases | None = None
     cohort: Cohort = Cohort()
     views: Views = Views()
     account: Account = Account()

@@ -16,11 +16,20 @@ class ImageSource(Source):
         kind: "image" where the channels are grey or colours; any other kind has a volume's planes there.
         shape: height, width and channels.
         range: the two stored values that mean black and white.
+        case: the columns that say which images are graded together.
+        tiles: the side in pixels of the tiles that each image is cut into.
     """
 
     kind: str
     shape: tuple[int, int, int]
     range: tuple[int, int]
+    case: tuple[str, ...] | None = None
+    tiles: int | None = None
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether a row is a case of several images or tiles."""
+        return bool(self.case or self.tiles)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ordinal_jax.data.cases import require_one_value
 from ordinal_jax.data.columns.disclosure import FINE_DIGITS, rounded
 from ordinal_jax.data.columns.levels import ABSENT, bin_names, cut, encode_levels, find_levels
 from ordinal_jax.data.dataset import Cohort, Dataset
@@ -33,6 +34,7 @@ def with_subgroups(dataset: Dataset, by: Sequence[str]) -> Dataset:
         return replace(dataset, cohort=Cohort(dataset.cohort.patients))
     if (table := dataset.cohort.table) is None:
         raise InputError("`by` names columns of a table or a manifest, and this data has none. Give one.")
+    require_one_value(dataset, column_names(by))
     codes = set()
     if source := table_source(dataset.source):
         codes = {column.name for column in source.columns if column.levels}

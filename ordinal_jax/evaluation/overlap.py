@@ -37,7 +37,7 @@ def remember(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Sorted hashes of the rows' inputs and, where the data names them, of their patients."""
     patients = _patients(dataset)[rows]
     return {
-        "inputs": np.unique(_input_hashes(dataset, rows)),
+        "inputs": np.unique(_input_hashes(dataset, rows)[0]),
         "groups": np.unique(_name_hashes(map(_key, patients[patients != ""]))),
     }
 
@@ -48,8 +48,9 @@ def merge(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> dict[str,
 
 
 def recognise(seen: dict[str, np.ndarray], dataset: Dataset) -> Overlap:
-    hashes = _input_hashes(dataset, np.arange(len(dataset)))
-    same_inputs = np.isin(hashes, seen["inputs"])
+    """A case has the same inputs if any of its images is known."""
+    hashes, rows = _input_hashes(dataset, np.arange(len(dataset)))
+    same_inputs = np.isin(np.arange(len(dataset)), rows[np.isin(hashes, seen["inputs"])])
     patients, notes = _patients(dataset), []
     # A stored hash may be of a name as it was spelt, and cannot be converted.
     spellings = (_name_hashes(patients), _name_hashes(map(_key, patients)))
@@ -142,16 +143,21 @@ def _decoy_share(dataset: Dataset, rows: np.ndarray, known: np.ndarray) -> float
     return max(shares, default=1.0)
 
 
-def _input_hashes(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    dataset = image_part(dataset)  # an image is the same one, whatever its columns say
+def _input_hashes(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes, and the row of each. A case has one for each image but the blank ones, which anyone has."""
+    if (cases := dataset.cases) is None:  # an image is the same one, whatever its columns say
+        inputs = _inputs(image_part(dataset), rows)
+        return _hashes(b"".join(part.tobytes() for part in parts) for parts in inputs), rows
+    images = (image for (image,) in _inputs(cases.images, cases.of(rows)))
+    hashes = _hashes(image.tobytes() if (image != image[0, 0]).any() else b"" for image in images)
+    telling = hashes != _hashes([b""])
+    return hashes[telling], np.repeat(rows, cases.sizes[rows])[telling]
 
-    def contents() -> Iterable[bytes]:
-        size = rows_per_batch(dataset)
-        for start in range(0, len(rows), size):
-            for parts in zip(*jax.tree.leaves(dataset.take(rows[start : start + size])), strict=True):
-                yield b"".join(part.tobytes() for part in parts)
 
-    return _hashes(contents())
+def _inputs(dataset: Dataset, rows: np.ndarray) -> Iterable[tuple[np.ndarray, ...]]:
+    size = rows_per_batch(dataset)
+    for start in range(0, len(rows), size):
+        yield from zip(*jax.tree.leaves(dataset.take(rows[start : start + size])), strict=True)
 
 
 def _name_hashes(names: Iterable[str]) -> np.ndarray:

@@ -13,6 +13,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ordinal_jax.data.cases import Bag
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.joined.source import image_of, image_part, image_source, with_image
 from ordinal_jax.data.sources import ImageSource, VolumeSource
@@ -73,7 +74,9 @@ def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.nda
     margin = 1e-3 * (white - black)  # inside the clipping, where the gradient is not cut off
 
     def expected_class(image: jax.Array, row: Any, arrays: Any) -> jax.Array:
-        one = jax.tree.map(lambda values: values[None], with_image(row, image))
+        one = jax.tree.map(
+            lambda values: values[None], with_image(row, Bag(image[None]) if dataset.cases else image)
+        )
         probabilities = predictor.apply(arrays, one).probabilities[0]
         return probabilities @ jnp.arange(len(probabilities))
 
@@ -113,7 +116,7 @@ def under_heat(
     centre = np.array(levels.size) / 2
     reach = centre * image.size / (span[::-1] if span else image.size)
     extent = (*(centre - reach), *(centre + reach))
-    return _coloured(
+    return coloured(
         image, levels.transform(image.size, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR)
     )
 
@@ -127,7 +130,7 @@ def volume_strips(volumes: Dataset, row: int, values: np.ndarray | None, side: i
         planes.strip(planes.grey(one, source), voxel, source, side) for one in np.moveaxis(volume, -1, 0)
     ]
     if values is not None:
-        strips.append(_coloured(strips[0], planes.strip(heat, voxel, source, side)))
+        strips.append(coloured(strips[0], planes.strip(heat, voxel, source, side)))
     return list(map(planes.lettered, strips))
 
 
@@ -137,7 +140,7 @@ def with_scale(picture: Image.Image) -> Image.Image:
     ramp = Image.fromarray(np.tile(np.linspace(0, 255, width).round().astype(np.uint8), (size, 1)))
     whole = Image.new("RGB", (width, picture.height + 5 * size // 2), "white")
     whole.paste(picture)
-    whole.paste(_coloured(Image.new("L", ramp.size, 96), ramp), (0, picture.height + size // 5))
+    whole.paste(coloured(Image.new("L", ramp.size, 96), ramp), (0, picture.height + size // 5))
     pen, font = ImageDraw.Draw(whole), ImageFont.load_default(size)
     least, most = ("no effect", "strongest") if width >= 10 * size else ("0", "1")
     pen.text((1, whole.height), least, "black", font, "ld")
@@ -145,7 +148,7 @@ def with_scale(picture: Image.Image) -> Image.Image:
     return whole
 
 
-def _coloured(image: Image.Image, heat: Image.Image) -> Image.Image:
+def coloured(image: Image.Image, heat: Image.Image) -> Image.Image:
     opacity = heat.point(lambda level: round(_OPACITY * level))
     heat.putpalette(matplotlib.colormaps["autumn"](np.arange(256), bytes=True)[:, :3].tobytes())
     return Image.composite(heat.convert("RGB"), image.convert("RGB"), opacity)

@@ -37,7 +37,7 @@ def check(source: Source, folder: Path | None, data: Path | None) -> None:
 
 def explain(predictor: Predictor, dataset: Dataset, folder: Path | None) -> dict[str, Image.Image | Path]:
     """Beside each picture in `folder` lies the reader's `overlay`, if it has one."""
-    from ordinal_jax.report.pictures import heat_maps  # matplotlib is slow to import
+    from ordinal_jax.report import case_pictures, pictures  # matplotlib is slow to import
 
     rows = np.arange(len(dataset)) if dataset.unreadable is None else np.flatnonzero(~dataset.unreadable)
     ids, overlay = dataset.ids[rows].tolist(), dataset.views.overlay
@@ -49,9 +49,10 @@ def explain(predictor: Predictor, dataset: Dataset, folder: Path | None) -> dict
     stems = [folder / stem for stem in file_stems(ids)] if folder else []
     for stem, (ending, kind) in itertools.product(stems, kinds.items()):
         outputs.check(Path(f"{stem}{ending}"), kind, name="explain")
-    with progress_bar(
-        heat_maps(predictor, dataset, rows), desc="Heat maps", total=len(rows), leave=False
-    ) as maps:
+    made = pictures.heat_maps(predictor, dataset, rows)
+    if dataset.cases:
+        made = ((one.picture, np.empty(0)) for one in case_pictures.decided(predictor, dataset, rows))
+    with progress_bar(made, desc="Heat maps", total=len(rows), leave=False) as maps:
         if folder is None:
             return {name: picture for name, (picture, _) in zip(ids, maps, strict=True)}
         for row, stem, (picture, heat) in zip(rows.tolist(), stems, maps, strict=True):

@@ -48,7 +48,7 @@ class Request(NamedTuple):
     segments: tuple[str, ...] = ()
 
 
-_PILLOW_ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
+_PILLOW_ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".svs", ".bmp", ".webp")
 _PILLOW = Format("PNG, JPEG, TIFF, BMP, WebP", f"{__name__}.pillow", _PILLOW_ENDINGS, (2,))
 _DICOM = Format("DICOM", f"{__name__}.dicom", (".dcm", ".dicom", ".ima"))
 FORMATS = (

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordinal_jax.cache import digest
+from ordinal_jax.data.cases import require_one_value
 from ordinal_jax.data.columns import rows
 from ordinal_jax.data.columns.building import list_columns, read_inputs, task_columns
 from ordinal_jax.data.columns.checks import check_features, concern, summarise
@@ -15,7 +16,7 @@ from ordinal_jax.data.columns.roles import Roles, patient_columns
 from ordinal_jax.data.columns.rules import apply_rules, label_values, parse_rules
 from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.columns.tasks import parse_task_edges
-from ordinal_jax.data.dataset import Cohort, Dataset
+from ordinal_jax.data.dataset import Cases, Cohort, Dataset
 from ordinal_jax.data.joined.source import join
 from ordinal_jax.data.readers import Readers
 from ordinal_jax.data.tables.numbers import is_missing
@@ -71,6 +72,7 @@ def with_columns(images: Dataset, options: JoinOptions) -> Dataset:
     if (roles := manifest_roles(images.cohort.table, options)) is None:
         return images
     assert images.cohort.table is not None
+    require_one_value(images, roles.described)
     rules = parse_rules(images.cohort.table, options, roles.described, {})
     worded = {name for name in roles.described if not roles.task_edges.get(name)}
     coded, rules, concerns = label_values(images.cohort.table, rules, worded)
@@ -128,7 +130,7 @@ def _usable(images: Dataset, roles: Roles, complete_cases: bool) -> Dataset:
     by_row = {
         field.name: values[kept]
         for field in dataclasses.fields(images)
-        if isinstance(values := getattr(images, field.name), np.ndarray | Readers | Cohort)
+        if isinstance(values := getattr(images, field.name), np.ndarray | Readers | Cohort | Cases)
     }
     return replace(
         images.noting(*notes, left_out=listing),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ordinal_jax.cache import digest
+from ordinal_jax.data.cases import require_one_value
 from ordinal_jax.data.classes import quoted
 from ordinal_jax.data.columns.checks import summarise
 from ordinal_jax.data.columns.drift import compare_columns
@@ -27,6 +28,7 @@ def with_model_columns(
     Their rows get a remark, unless the caller is `adding_tasks` to the model.
     """
     table = _model_table(images.cohort.table, joined.table, images.classes)
+    require_one_value(images, (one.name for one in (*joined.table.columns, *joined.table.task)))
     matrix = encode_columns(table, joined.table.columns, NEW_REMEDY)
     source, tasks, names = find_tasks(table, joined.table, task_names)
     remarks = np.full(len(images), "", object) if images.remarks is None else images.remarks.astype(object)
