@@ -12,6 +12,8 @@ from ordinal_jax.cache import digest
 from ordinal_jax.data.classes import comparable, encode_parts, quoted
 from ordinal_jax.data.columns import grades, rows, study
 from ordinal_jax.data.columns.checks import check_features, concern, summarise
+from ordinal_jax.data.columns.disclosure import rare_codes
+from ordinal_jax.data.columns.levels import encode_levels
 from ordinal_jax.data.columns.options import TableOptions
 from ordinal_jax.data.columns.roles import Codebook, Roles, assign_roles, names_no_patient
 from ordinal_jax.data.columns.rules import (
@@ -181,11 +183,16 @@ def read_inputs(
         if column and column.name not in unpooled:
             column, own = with_rare_levels_pooled(table, column, patients, column.name in roles.named)
             concerns += own
+        elif column and column.levels:
+            codes = encode_levels(table.text(column.name), column.levels)
+            column = replace(column, rare=rare_codes(codes, patients, len(column.levels)))
         columns += [column] if column else []
     source = replace(source, columns=tuple(columns))
     tasks, names = encode_tasks(table, source.task)
     if not all(column.name in unpooled for column in source.task):
         source, tasks, names, notes = pool_tasks(source, tasks, names, patients)
+    elif any(column.levels for column in source.task):
+        source = replace(source, rare_tasks=rare_codes(tasks, patients, len(names)))
     return Inputs(without_rare_words(source), encode_columns(table, columns), tasks, names, concerns, notes)
 
 

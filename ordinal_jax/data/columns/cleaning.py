@@ -1,17 +1,19 @@
 """Takes rare levels and extremes out of a model whose training rows are no longer at hand."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ordinal_jax.data.classes import fold_text
 from ordinal_jax.data.columns.disclosure import LEAST_PATIENTS, rounded
 from ordinal_jax.data.columns.preprocessing import LEVEL, VALUE, Description
 from ordinal_jax.data.columns.rules import without_rare_words
 from ordinal_jax.data.columns.source import Column, Seen, TableSource
 from ordinal_jax.data.columns.tasks import with_tasks
+from ordinal_jax.errors import InputError
 
 _RARE = "(rare {})"
 _BEYOND_TWO_DEVIATIONS = 0.025
@@ -54,6 +56,33 @@ def cleaned(
         task_names = tuple(_RARE.format(t) if sizes[t] < least else name for t, name in enumerate(task_names))
         source = with_tasks(source, task_names, int(np.argmax(sizes)))
     return Cleaned(without_rare_words(source), task_names, _renamed(fit, names), arrays)
+
+
+def without_rare_names(source: TableSource, task_names: Sequence[str]) -> tuple[TableSource, tuple[str, ...]]:
+    """The levels and tasks that were kept though they are rare are named "", which no cell is."""
+
+    def blanked(names: Sequence[str], rare: tuple[int, ...] | None) -> tuple[str, ...]:
+        return tuple("" if code in (rare or ()) else name for code, name in enumerate(names))
+
+    names, after = blanked(task_names, source.rare_tasks), source
+    if source.rare_tasks:
+        if not names[int(np.argmax(source.task_rows))]:  # A row with no task is given the largest.
+            raise InputError("This model's largest task has fewer than five patients. Train without `task`.")
+        after = replace(with_tasks(source, names, 0), other_task=source.other_task)
+    columns = tuple(
+        replace(one, levels=one.levels and blanked(one.levels, one.rare)) for one in source.columns
+    )
+    rules = dict(source.rules)
+    pairs: list[Any] = [
+        *zip(source.columns, columns, strict=True),
+        *zip(source.task, after.task, strict=True),
+    ]
+    for old, new in pairs:
+        gone = set(map(fold_text, old.levels or ())) - set(map(fold_text, new.levels or ()))
+        if gone and (recode := rules.get(old.name, {}).get("recode")):
+            kept = {cell: word for cell, word in recode.items() if fold_text(word) not in gone}
+            rules[old.name] = rules[old.name] | {"recode": kept}
+    return replace(after, columns=columns, rules=rules), names
 
 
 def _encodings(arrays: Any) -> Iterator[Mapping[str, np.ndarray]]:

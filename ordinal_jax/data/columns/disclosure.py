@@ -52,6 +52,11 @@ def pool(levels: tuple[str, ...], codes: np.ndarray, patients: np.ndarray) -> Po
     return Pooled(tuple(kept), np.where(codes < 0, codes, places[codes.clip(0)]), other, tuple(names[rare]))
 
 
+def rare_codes(codes: np.ndarray, patients: np.ndarray, size: int) -> tuple[int, ...] | None:
+    """Those that `pool` would take away, if any."""
+    return tuple(np.flatnonzero(count_patients(codes, patients, size) < LEAST_PATIENTS).tolist()) or None
+
+
 def as_patients(groups: np.ndarray) -> np.ndarray:
     """A code for each row's patient. A handful of groups are sites, and then each row is a patient."""
     codes, distinct = pd.factorize(groups)

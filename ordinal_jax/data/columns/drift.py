@@ -95,18 +95,29 @@ def _unseen_levels(column: Column, seen: Seen, cells: pd.Series, codes: np.ndarr
     yield _Doubt(odd, remark, whole if odd.sum() > max(1, known.sum() / 2) else None)
 
 
-def _odd_numbers(column: Column, seen: Seen, values: np.ndarray, trained: int) -> Iterator[_Doubt]:
-    """Zeros are the same in every unit, so only the other values show a change of unit.
+def plausible(column: Column, seen: Seen) -> tuple[float, float, float]:
+    """A number is far from the training rows' below the first, above the second, or between 0 and the third.
 
     The more of the training rows lie beyond the stored range, the further out a value must be to be far.
     """
     assert seen.range is not None
     (low, high), reach = seen.range, 1 + _WIDTHS_PER_SHARE * (seen.beyond or 0)
+    middle, width = (low + high) / 2, reach * (high - low) + _slack(column, low, high)
+    tiny = max((seen.nonzero or seen.range)[0], 0) / _TIMES_TOO_SMALL / reach
+    return max(middle - width, tiny if low > 0 else -np.inf), middle + width, tiny
+
+
+def _slack(column: Column, low: float, high: float) -> float:
+    return 1e-6 * max(abs(low - column.offset), abs(high - column.offset))  # The values were float32.
+
+
+def _odd_numbers(column: Column, seen: Seen, values: np.ndarray, trained: int) -> Iterator[_Doubt]:
+    """Zeros are the same in every unit, so only the other values show a change of unit."""
+    assert seen.range is not None
+    (low, high), slack = seen.range, _slack(column, *seen.range)
     least, lower, upper = seen.nonzero or (low, low, high)
-    slack = 1e-6 * max(abs(low - column.offset), abs(high - column.offset))  # The values were float32.
-    far = np.abs(values - (low + high) / 2) > reach * (high - low) + slack
-    if least > 0:
-        far |= (values < least / _TIMES_TOO_SMALL / reach) & ((values > 0) | (low > 0))
+    bottom, top, tiny = plausible(column, seen)
+    far = (values < bottom) | (values > top) | ((values > 0) & (values < tiny))
     start = f"{low:.7g}" if low or least <= 0 else f"0, and {least:.7g}"
     yield _Doubt(
         far, f"is far outside the training range of {'about ' * bool(seen.beyond)}{start} to {high:.7g}"

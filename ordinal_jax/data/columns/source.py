@@ -29,6 +29,7 @@ class Column:
     Attributes:
         other: the code of all values outside `levels`, if rare ones were pooled.
         reference: the code that all folds of a cross-validation compare the others with.
+        rare: the codes of fewer than five patients, if they were not pooled. No export names those.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Column:
     offset: float = 0.0
     other: int | None = None
     reference: int | None = None
+    rare: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class TableSource(Source):
         seen: for each feature column that had a value in the training rows.
         task_rows: the training rows of each task.
         other_task: the task of the rows that have none of the named ones, if rare tasks were pooled.
+        rare_tasks: as a column's `rare`.
         exact_quantiles: whether medians and knots are neither rounded nor kept from the extremes.
         header: the training table's columns in their order, but for the label and a DataFrame's index.
         formula, counts: as the options of these names.
@@ -94,6 +97,7 @@ class TableSource(Source):
     seen: dict[str, Seen] = field(default_factory=dict)
     task_rows: tuple[int, ...] = ()
     other_task: int | None = None
+    rare_tasks: tuple[int, ...] | None = None
     exact_quantiles: bool | None = None
     header: tuple[str, ...] = ()
     formula: str | None = None

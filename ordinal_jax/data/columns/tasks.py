@@ -70,6 +70,28 @@ def encode_tasks(table: Table, columns: Sequence[TaskColumn]) -> tuple[np.ndarra
     return grouped.ngroup().to_numpy(np.int32), names
 
 
+def task_codes(columns: Sequence[TaskColumn], names: Sequence[str]) -> dict[tuple[int, ...], int]:
+    """For each combination of the columns' levels or bins that one of these `names` stands for, its place.
+
+    >>> columns = [TaskColumn("sex", "sex", levels=("f", "m")), TaskColumn("age", "age", edges=(50,))]
+    >>> task_codes(columns, ["sex=f, age >=50", "(other)", "sex=m, age <50"])
+    {(0, 1): 0, (1, 0): 2}
+    """
+    words = [_words(column, alone=len(columns) == 1) for column in columns]
+    found = {}
+    for task, name in enumerate(names):
+        begun: list[tuple[tuple[int, ...], str]] = [((), f"{name}, ")]  # A level may hold commas itself.
+        for choices in words:
+            begun = [
+                ((*codes, code), rest[len(word) + 2 :])
+                for codes, rest in begun
+                for code, word in enumerate(choices)
+                if rest.startswith(f"{word}, ")
+            ]
+        found |= {codes: task for codes, rest in begun if not rest}
+    return found
+
+
 def pool_tasks(
     source: TableSource, tasks: np.ndarray, names: tuple[str, ...], patients: np.ndarray
 ) -> tuple[TableSource, np.ndarray, tuple[str, ...], list[Note]]:
