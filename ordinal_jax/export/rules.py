@@ -213,6 +213,7 @@ RULES: dict[str, Rule] = {
     "rev": _reverse,
     "pad": _pad,
     "concatenate": lambda at, *parts, dimension: at.op("Concat", *parts, axis=dimension),
+    "tile": lambda at, x, reps: at.op("Tile", x, reps),
     "iota": _iota,
     "dim_as_value": lambda at, dim: at.typed(at.op("Squeeze", [dim])),
     "conv_general_dilated": _convolve,
