@@ -25,6 +25,8 @@ def settings(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
         values = {**_ADDED_IN_FORMAT_2, "keep_masks": values["dataset"] == "images", **values}
     values = {"blocks": None, "frozen_blocks": 0, **values}
+    if values["dataset"] == "images":
+        values = {"case": [], "tiles": None, "images_per_case": None, **values}
     if "decoupled_decay" in values:
         values["optimizer"] = "adamw" if values.pop("decoupled_decay") else "adam"
     if "hu_window" in values:
