@@ -15,8 +15,6 @@ from PIL import Image
 
 from morf_jax.inputs.images import load
 from morf_jax.inputs.options import ImagesOptions
-from ordinal_jax import Batch
-from ordinal_jax.training.batches import Batches
 
 COUNT, SIDE, BATCH = 1024, 224, 32
 
@@ -42,11 +40,12 @@ def main(folder: Path) -> None:
         pixels = random.integers(0, 256, (SIDE, SIDE, 3), np.uint8)
         Image.fromarray(pixels).save(folder / f"images/{row % 2}/{row}.png", compress_level=1)
     dataset = load(ImagesOptions(data=str(folder / "images"), image_size=(SIDE,)))
-    batches = Batches(lambda rows: Batch(dataset.take(rows), dataset.labels[rows]), COUNT, BATCH)
+    order = np.random.default_rng(0).permutation(COUNT)
     peer = torch.utils.data.DataLoader(Files(folder / "images"), BATCH, shuffle=True)
     runs = {
         "ours, from its cache of pixels": lambda: [
-            jax.device_put(b).inputs.shape for b in batches.epoch(0, 1)
+            jax.device_put(dataset.take(order[start : start + BATCH])).shape
+            for start in range(0, COUNT, BATCH)
         ],
         "DataLoader, from the PNG files, in one process": lambda: [batch.shape for batch in peer],
     }

@@ -22,7 +22,6 @@ from ordinal_jax.training.inference import in_batches
 from ordinal_jax.training.loop import Learner, StepRecord, Trained, train
 from ordinal_jax.training.scores import summary_metrics
 
-_VALUES_A_CALL = 2**22
 _ROWS_A_CALL = 2048
 _LINK_ROWS_A_TASK = 4096
 
@@ -90,9 +89,7 @@ def train_network(
             (rows.features.take(index, 0), rows.tasks[index]), rows.labels[index], rows.weights[index]
         )
 
-    steps = -(-len(rows) // options.batch_size)
-    calls = -(-rows.features.size // _VALUES_A_CALL)
-    batches = Batches(take, len(rows), options.batch_size, steps_per_call=-(-steps // calls))
+    batches = Batches(take, len(rows), options.batch_size)
     learner = Learner(loop_step, lambda state: arrays(state[1]["params"]), validate if validation else None)
     variables = {"params": params}
     state = (DmtorState(variables, jax.jit(optimizer.init)(variables)), variables, np.float32(0))

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ordinal_jax.errors import InputError
+from ordinal_jax.errors import InputError, TrainingError
 from ordinal_jax.files import write_bytes
 from ordinal_jax.training.hosts import bytes_from_first_host
 
@@ -32,6 +32,7 @@ def _named(progress: Progress) -> tuple[dict[str, Any], Any]:
 
 def save_checkpoint(workdir: Path, progress: Progress) -> None:
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named(progress)[0].items()}
+    require_finite(arrays, len(progress.history))
     record = json.dumps({"kept_epoch": progress.kept_epoch, "history": progress.history})
     arrays["record"] = np.frombuffer(record.encode(), np.uint8)
     write_bytes(workdir / CHECKPOINT, safetensors.numpy.save(arrays))
@@ -54,3 +55,9 @@ def resume(workdir: Path | None, start: Progress) -> Progress:
         return Progress(**trees, **json.loads(arrays["record"].tobytes()))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"Cannot resume from {path} ({error}). Delete it to train afresh.") from error
+
+
+def require_finite(tree: Any, epoch: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
+        kept = " The last sound checkpoint, if one was asked for, is kept." if epoch > 1 else ""
+        raise TrainingError(f"The loss became NaN or infinite in epoch {epoch}. Lower `learning_rate`.{kept}")

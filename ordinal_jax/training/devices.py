@@ -10,6 +10,8 @@ from ordinal_jax.errors import InputError
 
 AXIS = "devices"
 """The `pmap` axis that a step averages its gradients over."""
+_CPU_BYTES = 2**30
+"""A CPU tells no limit, and gains little from keeping the rows."""
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -21,10 +23,21 @@ def check_batch_size(batch_size: int) -> None:
         )
 
 
-def replicate(tree: Any) -> Any:
-    """Copies `tree` to this host's devices, as `pmap` returns it, so that the step compiles once."""
+def spare_bytes() -> int:
+    """How much of a device's memory the training rows may take."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _CPU_BYTES) // 4
+
+
+def replicate(tree: Any, copy: bool = False) -> Any:
+    """`tree` on this host's devices, as `pmap` returns it. Only a `copy` may be donated."""
     everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
-    return jax.device_put(jax.tree.map(np.array, tree), everywhere)
+    tree = jax.device_put(tree, everywhere)
+    return jax.device_put(tree, everywhere, may_alias=False) if copy else tree
+
+
+def one_replica(tree: Any) -> Any:
+    """The first device's part of a replicated `tree`. Nothing is copied."""
+    return jax.tree.map(lambda array: array.addressable_data(0), tree)
 
 
 def device_mean(tree: Any, axis_name: str | None) -> Any:

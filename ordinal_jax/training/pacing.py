@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -100,8 +100,8 @@ def most_steps(batches: Batches) -> int:
     return max(MOST_STEPS, MOST_PASSES * batches.steps)
 
 
-def stretch(batches: Batches, seed: int, first: int, steps: int) -> Batches:
-    """`steps` steps from step `first` of an endless series of shuffled passes, so no row is favoured."""
+def stretch(batches: Batches, seed: int, epoch: int, first: int, steps: int) -> np.ndarray:
+    """The positions of `steps` steps from step `first` of endless shuffled passes, so no row is favoured."""
     passes, offsets = np.divmod(
         np.arange(first * batches.batch_size, (first + steps) * batches.batch_size), batches.rows
     )
@@ -110,7 +110,7 @@ def stretch(batches: Batches, seed: int, first: int, steps: int) -> Batches:
         [np.random.default_rng([seed, number, 1]).permutation(batches.rows) for number in numbers]
     )
     chosen = orders[passes - passes[0], offsets]
-    return replace(batches, take=lambda positions: batches.take(chosen[positions]), rows=len(chosen))
+    return chosen[np.random.default_rng([seed, epoch]).permutation(len(chosen))].reshape(steps, -1)
 
 
 @dataclass

@@ -55,8 +55,8 @@ def test_folds_share_the_time_and_a_resumed_command_has_only_the_shares_that_are
 
 
 def test_epochs_of_any_length_visit_all_rows_equally_often():
-    stretches = [pacing.stretch(BATCHES, 0, first, steps) for first, steps in [(0, 1), (1, 7), (8, 3)]]
-    rows = np.concatenate([batch.labels.ravel() for one in stretches for batch in one.epoch(0, 1)])
+    stretches = [pacing.stretch(BATCHES, 0, 1, first, steps) for first, steps in [(0, 1), (1, 7), (8, 3)]]
+    rows = np.concatenate(stretches).ravel()
     assert np.bincount(rows).tolist() == [4] * 11
 
 
