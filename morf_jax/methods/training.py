@@ -10,6 +10,7 @@ import numpy as np
 
 from morf_jax.backbones.network import restore_kernels
 from morf_jax.methods import timing
+from morf_jax.methods.features import for_grading, of_rows
 from morf_jax.methods.stored_network import (
     Features,
     NetworkSpec,
@@ -69,6 +70,8 @@ class Training(NamedTuple):
             cost = timing.time_prediction(
                 lambda rows: self.features(self.start, rows), sample, rows_per_batch(dataset)
             )
+            if dataset.cases and not self.viewed.frozen:  # that was one image of each
+                cost = cost._replace(each_row=cost.each_row * dataset.cases.sizes.mean())
             pacer = timing.make_pacer(
                 options, self.batches, self.split, cost, len(sample) * options.flag_unfamiliar
             )
@@ -78,7 +81,12 @@ class Training(NamedTuple):
             and current_clock().fits_left == current_clock().fits
         ):
             log.info(_HINT)
-        validate = make_validate(lambda *args: apply(spec, *args), self.inputs, self.split.validation)
+        validate = make_validate(
+            lambda *args: apply(spec, *args),
+            dataset,
+            self.split.validation,
+            lambda arrays: for_grading([Fitted(spec, arrays)], dataset, self.split.validation),
+        )
         trained = train(learner._replace(validate=validate), state, self.batches, options, workdir, pacer)
         start, arrays = self.start, dict(trained.arrays)
         if self.viewed.frozen:
@@ -86,7 +94,7 @@ class Training(NamedTuple):
         else:
             arrays["params"] = restore_kernels(arrays["params"], start["params"], start["windows"])
         if options.flag_unfamiliar:
-            arrays["familiar"] = familiarity.fit_features(self.features(arrays, sample).early)
+            arrays["familiar"] = familiarity.fit_features(of_rows(self.viewed, arrays, dataset, sample).early)
         paced = timing.notes(int(trained.history["steps"].sum()), self.batches, options) if pacer else ()
         diagnostics = Diagnostics({"history": trained.history}, (trained.note, *paced))
         return Fitted(replace(spec, views=self.viewed.views), arrays), diagnostics

@@ -11,7 +11,7 @@ import numpy as np
 
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.evaluation.predictions import Predictions
-from ordinal_jax.method import Fitted, Outputs
+from ordinal_jax.method import Fitted, Outputs, of_member
 from ordinal_jax.training.inference import apply_to_rows, compiled
 from ordinal_jax.uncertainty.stages import Answer, UncertaintySpec, answer
 
@@ -37,7 +37,7 @@ class Predictor:
         self.uncertainty: UncertaintySpec = uncertainty.spec
         self.spec = fit.spec
         self.arrays = {"fit": fit.arrays, "uncertainty": uncertainty.arrays}
-        self.apply, self._in_two_calls, self._shortcut = jax.jit(apply), apply, shortcut
+        self.apply, self._in_two_calls, self.shortcut = jax.jit(apply), apply, shortcut
 
     @property
     def extremes_only(self) -> bool:
@@ -45,7 +45,7 @@ class Predictor:
         return self.uncertainty.rule.name == "extremes"
 
     def predict(self, dataset: Dataset, rows: np.ndarray) -> Predictions:
-        inputs = self._shortcut(dataset, rows)
+        inputs = self.shortcut(dataset, rows)
         return Predictions(dataset, rows, apply_to_rows(self._in_two_calls, self.arrays, inputs, rows))
 
 
@@ -54,7 +54,10 @@ def apply_ensemble(method: ModuleType, specs: Sequence[Any], arrays: dict[str, A
 
     `arrays` holds each member's under its number.
     """
-    members = [method.apply(spec, arrays.get(str(number), {}), inputs) for number, spec in enumerate(specs)]
+    members = [
+        method.apply(spec, arrays.get(str(number), {}), of_member(inputs, number))
+        for number, spec in enumerate(specs)
+    ]
     stacked = jax.tree.map(lambda *outputs: jnp.stack(outputs, axis=1), *members)
     mean = jax.tree.map(lambda outputs: outputs.mean(1), stacked)
     extras = {name: jax.lax.collapse(array, 1, 3) for name, array in stacked.extras.items()}

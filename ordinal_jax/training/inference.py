@@ -47,15 +47,21 @@ def in_batches(function: Callable[[np.ndarray], Result], rows: np.ndarray, size:
 
 
 def make_validate(
-    apply: Callable[[Any, Any], Outputs], dataset: Dataset, rows: np.ndarray
+    apply: Callable[[Any, Any], Outputs],
+    dataset: Dataset,
+    rows: np.ndarray,
+    shortcut: Callable[[Any], Dataset] | None = None,
 ) -> Callable[[Any], dict] | None:
-    """The loop's `validate` for a pure `apply(arrays, inputs)`; None if there are no rows."""
+    """The loop's `validate` for a pure `apply(arrays, inputs)`; None if there are no rows.
+
+    `shortcut` maps the arrays to the dataset that the inputs are taken from.
+    """
     if not len(rows):
         return None
     jitted = jax.jit(apply)
 
     def validate(arrays: Any) -> dict[str, float]:
-        outputs = apply_to_rows(jitted, arrays, dataset, rows)
+        outputs = apply_to_rows(jitted, arrays, shortcut(arrays) if shortcut else dataset, rows)
         labels, weights = dataset.labels[rows], dataset.row_weights(rows)
         return summary_metrics(labels, outputs.prediction, outputs.probabilities, weights)
 
