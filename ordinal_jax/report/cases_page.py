@@ -1,4 +1,4 @@
-"""`cases.html`, the private page: the worst errors, examples, and the rows that were left out or doubted."""
+"""`cases.html`, the private page: the worst errors, doubtful labels, examples, and what was left out."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,12 +11,13 @@ from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.joined.source import image_part
 from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.evaluation.predictions import Predictions
-from ordinal_jax.report import pictures, planes, plots
+from ordinal_jax.evaluation.review import review_table
+from ordinal_jax.report import case_pictures, pictures, planes, plots
 from ordinal_jax.report.findings import Findings
-from ordinal_jax.report.page import Gallery, PageTable, Section
+from ordinal_jax.report.page import Gallery, Item, PageTable, Section
 from ordinal_jax.report.rendering import write_page
 
-_SAMPLES = 8
+_SAMPLES, _TO_REVIEW = 8, 24
 _CLASSES_SHOWN = 12
 _VOLUMES, _PLANE_SIDE = 3, 128
 
@@ -24,7 +25,8 @@ _VOLUMES, _PLANE_SIDE = 3, 128
 def write_cases(path: Path, findings: Findings) -> None:
     notes = [note for note in findings.notes if note != note.public]
     sections = [
-        section(findings) for section in (_errors, *findings.own.cases, _examples, _scores, _listings)
+        section(findings)
+        for section in (_errors, _review, *findings.own.cases, _examples, _scores, _listings)
     ]
     write_page(path, f"The cases of {findings.title}", {}, notes, sections, private=True)
 
@@ -49,6 +51,8 @@ def _errors(findings: Findings) -> Section | None:
 
 
 def _error_cards(findings: Findings, errors: Predictions, frame: pd.DataFrame) -> Gallery:
+    if errors.dataset.cases:
+        return case_pictures.gallery(findings.predictor, errors, "The cases furthest from their grade.")
     images, cards = image_part(errors.dataset), []
     saliency, volumes = (
         pictures.saliency(findings.predictor, errors.dataset, errors.rows),
@@ -70,6 +74,42 @@ def _error_cards(findings: Findings, errors: Predictions, frame: pd.DataFrame) -
         "It shows what the model reacts to, not where a lesion is."
     )
     return Gallery(cards, caption, wide=volumes)
+
+
+def _review(findings: Findings) -> Section | None:
+    if not (ranked := findings.to_review):
+        return None
+    first, dataset = ranked.where(np.arange(len(ranked.rows)) < _TO_REVIEW), findings.dataset
+    frame, shown = review_table(first), pictures.has_pictures(dataset)
+    which = f"the {len(ranked.rows):,} test rows that the model never saw"
+    if findings.cross_validated:
+        which = f"all {len(ranked.rows):,} scored rows, each by the model that never saw it"
+    items: list[Item] = [
+        f"review.csv ranks the labels of {which}. The score is the number of grades by which a label is "
+        "expected to be off."
+        + " With `fold=cv` it ranks every row."
+        * (not findings.cross_validated and not findings.external),
+        "The model may be the one that is wrong, so have these graded again by someone who sees neither "
+        "grade. If you correct only the labels that the model disputes, its scores will be too good.",
+    ]
+    if dataset.cases:
+        some = first.where(np.arange(len(first.rows)) < _SAMPLES)
+        items.append(case_pictures.gallery(findings.predictor, some, "The most doubtful labels."))
+    elif shown:
+        images = image_part(dataset)
+        cards = [
+            pictures.card(
+                images,
+                row,
+                [pictures.thumbnail(images, row)],
+                [f"labelled {line.label}", f"called {line.prediction}", f"score {line.score:.2f}"],
+            )
+            for row, line in zip(first.rows, frame.itertuples(), strict=True)
+        ]
+        items.append(Gallery(cards, "The most doubtful labels"))
+    return Section(
+        "Labels to review", [*items, PageTable(frame, "The first rows of review.csv", folded=shown)]
+    )
 
 
 def _examples(findings: Findings) -> Section | None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ordinal_jax.data.columns.disclosure import LEAST_PATIENTS, as_patients, count_patients
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.evaluation import review
 from ordinal_jax.evaluation.characteristics import Summary
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.evaluation.predictor import Predictor
@@ -88,6 +89,15 @@ class Findings:
     def scored_patients(self) -> np.ndarray:
         """A code for the patient of each row of `predictions`."""
         return as_patients(self.dataset.groups)[self.predictions.rows if self.predictions else []]
+
+    @cached_property
+    def to_review(self) -> Predictions | None:
+        """The test rows that the model never saw, with the most doubtful label first."""
+        if not self.predictions or self.part != "test":
+            return None
+        seen = self.tables["seen_in_training"]["id"] if "seen_in_training" in self.tables else []
+        unseen = ~pd.Index(self.dataset.ids[self.predictions.rows]).isin(seen)
+        return review.ranked(self.predictions.where(unseen)) if unseen.any() else None
 
     @property
     def scores_too_few(self) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ordinal_jax.data.tables.writing import unescape, write_csv
 from ordinal_jax.errors import InputError
+from ordinal_jax.evaluation.review import review_table
 from ordinal_jax.files import write_json
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.notes import Note
@@ -23,6 +24,8 @@ def collect(findings: Findings) -> Diagnostics:
     tables = {**findings.dataset.listings, **findings.fold_tables, **findings.tables}
     if findings.predictions and findings.part == "test":
         tables["predictions"] = findings.predictions.frame()
+    if findings.to_review:
+        tables["review"] = review_table(findings.to_review)
     return Diagnostics(tables, findings.notes)
 
 
