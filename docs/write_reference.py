@@ -13,7 +13,7 @@ from typing import Any
 from launch import help
 from ordinal_jax.runs import settings
 
-COMMANDS = ("train", "predict", "evaluate", "recalibrate", "export", "sweep", "prepare")
+COMMANDS = ("train", "predict", "evaluate", "recalibrate", "compare", "export", "sweep", "prepare")
 PACKAGES = ("ordinal_jax", "morf_jax", "mtor_jax")
 NOT_CALLED = ("InputError", "Model", "Run")
 """Users get these, and never construct them."""

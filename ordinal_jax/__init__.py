@@ -1,4 +1,4 @@
-"""Ordinal regression from your own data: `fit` trains a model, and `load` opens a stored one."""
+"""Ordinal regression from your own data: `fit` trains a model, `load` opens one, and `compare` scores two."""
 
 import lazy_loader
 

@@ -4,6 +4,7 @@ from .labels import median_class as median_class
 from .notes import Note as Note
 from .notes import ResultWarning as ResultWarning
 from .runs.api import fit as fit
+from .runs.comparing.api import compare as compare
 from .runs.model import Model as Model
 from .runs.model import load as load
 from .runs.run import Run as Run

@@ -10,7 +10,7 @@ def loaded_by(code):
 
 
 def test_help_loads_no_jax():
-    commands = "train, predict, evaluate, prepare, sweep, export, recalibrate"
+    commands = "train, predict, evaluate, prepare, sweep, export, recalibrate, compare"
     loaded = loaded_by(f"from launch import {commands}\nfor c in ({commands}): c.main(['--help'])")
     assert not {"jax", "pandas"} & loaded
 

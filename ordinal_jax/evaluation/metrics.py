@@ -15,13 +15,21 @@ def grade_metrics(
     bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int
 ) -> dict[str, Estimate]:
     """Accuracy, the MAE, quadratic weighted kappa, and the MAE averaged over the grades that occur."""
-    distance, actual = np.abs(prediction - labels), bootstrap.sum_by(labels, size)
+    distance = np.abs(prediction - labels)
     return {
         "accuracy": bootstrap.share(distance == 0),
         "mae": Estimate.of(bootstrap.mean(distance)),
         "qwk": Estimate.of(weighted_kappa(bootstrap, labels, prediction, size)),
-        "amae": Estimate.of(np.nanmean(ratio(bootstrap.sum_by(labels, size, distance), actual), axis=1)),
+        "amae": Estimate.of(mean_over_grades(bootstrap, labels, prediction, size)),
     }
+
+
+def mean_over_grades(
+    bootstrap: Bootstrap, labels: np.ndarray, prediction: np.ndarray, size: int
+) -> np.ndarray:
+    """The mean of each grade's MAE: on the rows themselves, and then in each resample."""
+    errors = bootstrap.sum_by(labels, size, np.abs(prediction - labels))
+    return np.nanmean(ratio(errors, bootstrap.sum_by(labels, size)), axis=1)
 
 
 def weighted_kappa(

@@ -104,4 +104,6 @@ class Predictions:
                 frame.loc[dataset.unreadable[rows], name] = blank
         if answer.refer is not None:  # a row without a grade needs a person too
             frame["refer"] = answer.refer | (frame["prediction"] == "")
+        if dataset.weights is not None:
+            frame["sample_weight"] = self.weights
         return frame.assign(warning=self.warnings())

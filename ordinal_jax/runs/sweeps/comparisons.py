@@ -12,7 +12,8 @@ import scipy.stats
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.tables.writing import unescape
-from ordinal_jax.evaluation.bootstrap import Bootstrap, Estimate
+from ordinal_jax.evaluation.bootstrap import Estimate
+from ordinal_jax.evaluation.comparison import Comparison
 from ordinal_jax.runs.sweeps.outcomes import Finished, Outcome
 
 FIGURES = ("accuracy", "mae")
@@ -44,20 +45,16 @@ class Panel:
         return len(np.unique(self.leader.dataset.groups[self.rows]))
 
     @cached_property
-    def _means(self) -> dict[tuple[Outcome, str], np.ndarray]:
-        """Each figure on the rows themselves, followed by its value in each resample."""
+    def _comparison(self) -> Comparison:
         dataset = self.leader.dataset
-        bootstrap = Bootstrap(dataset.groups[self.rows], dataset.row_weights(self.rows))
-        return {
-            (outcome, figure): bootstrap.mean(frame[figure].to_numpy())
-            for outcome, frame in self.pooled.items()
-            for figure in FIGURES
-        }
+        comparison = Comparison(dataset.groups[self.rows], dataset.row_weights(self.rows))
+        for outcome, frame in self.pooled.items():
+            comparison.add_means(outcome, {figure: frame[figure].to_numpy() for figure in FIGURES})
+        return comparison
 
     def estimate(self, figure: str, outcome: Outcome, against: Outcome | None = None) -> Estimate:
         """A setting's figure, or that less another's, with its confidence interval."""
-        means = self._means[outcome, figure] - (self._means[against, figure] if against else 0)
-        return Estimate.of(means)
+        return self._comparison.estimate(figure, outcome, against)
 
     def wilcoxon(self, one: Outcome, other: Outcome) -> float:
         return wilcoxon_p(self.pooled[one]["p_true"].to_numpy(), self.pooled[other]["p_true"].to_numpy())

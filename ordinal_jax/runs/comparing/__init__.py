@@ -1,0 +1,1 @@
+"""`compare`: two runs, or a run and the grades of a reader or of another tool."""
