@@ -1,5 +1,6 @@
 """The meta gradient: that of a loss taken one SGD step ahead, with respect to the tree weights."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -71,17 +72,10 @@ def meta_gradient(
 
     def of_tww(tww: TWW) -> jax.Array:
         weights = scale_rows(tree_weights(tww, losses, centred, axis_name), sample_weights)
-        return meta_loss(look_ahead(params, params_grad, weights, inner_lr))
+        return meta_loss(jax.tree.map(operator.add, params, params_grad(-weights * inner_lr)))
 
     value, tww_grad = device_mean(jax.value_and_grad(of_tww)(tww), axis_name)
     return MetaResult(tww_grad, value, losses, aux, params_grad)
-
-
-def look_ahead(
-    params: Any, params_grad: Callable[[jax.Array], Any], weights: jax.Array, inner_lr: ArrayLike
-) -> Any:
-    """The parameters after the inner step, once `weighted_gradient` has taken the forward pass."""
-    return jax.tree.map(lambda value, change: value - change, params, params_grad(weights * inner_lr))
 
 
 def scale_rows(values: jax.Array, sample_weights: jax.Array | None) -> jax.Array:

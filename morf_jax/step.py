@@ -9,7 +9,8 @@ import optax
 
 from morf_jax.forest import Forest, floor_leaves, forest_loss, forest_routing
 from morf_jax.gfs import grouped_feature_selection
-from morf_jax.meta import look_ahead, scale_rows, weighted_gradient
+from morf_jax.meta import scale_rows
+from morf_jax.meta_pass import forward_pass
 from morf_jax.meta_updates import EQUAL_WEIGHTS, MetaProblem, MetaUpdate, tww_update
 from ordinal_jax.batch import Batch
 from ordinal_jax.training.devices import device_mean
@@ -110,34 +111,31 @@ def make_train_step(
             hidden, model_state = forward(params)
             features, share = features_of(params, hidden), gfs if inner_lr is None else 0
             losses = _mixed_losses(state.forest, features, batch.labels, share, gfs_key)
-            return losses, (hidden, features, model_state)
+            plain = forest_loss(state.forest, features, batch.labels) if share else losses
+            return losses, (hidden, features, model_state, plain, forest_routing(state.forest, features))
 
-        losses, (hidden, features, model_state), params_grad = weighted_gradient(
-            tree_losses, state.params, True, axis_name
-        )
+        first = forward_pass(tree_losses, state.params, axis_name)
+        hidden, features, model_state, plain, routing = first.aux
 
-        def last_losses(params: Any) -> jax.Array:
-            return forest_loss(state.forest, features_of(params, hidden), batch.labels)
+        def last_losses(params: Any) -> tuple[jax.Array, None]:
+            return forest_loss(state.forest, features_of(params, hidden), batch.labels), None
+
+        def meta_loss(params: Any) -> jax.Array:
+            moved = features_of(params, hidden if last_layer else forward(params)[0])
+            losses = _mixed_losses(state.forest, moved, batch.labels, gfs, gfs_key)
+            return scale_rows(losses, batch.weights).mean()
 
         def loss_ahead(weights: jax.Array) -> jax.Array:
             rate: Any = inner_lr(state.step) if callable(inner_lr) else inner_lr
-            inner_grad = (
-                weighted_gradient(last_losses, state.params, False, axis_name)[2]
-                if last_layer
-                else params_grad
-            )
-            params = look_ahead(state.params, inner_grad, scale_rows(weights, batch.weights), rate)
-            moved = features_of(params, hidden if last_layer else forward(params)[0])
-            return scale_rows(
-                _mixed_losses(state.forest, moved, batch.labels, gfs, gfs_key), batch.weights
-            ).mean()
+            inner = forward_pass(last_losses, state.params, axis_name) if last_layer else first
+            return inner.ahead(meta_loss, rate * scale_rows(weights, batch.weights))
 
-        loss = device_mean(_weighted_losses(state.forest, features, batch).mean(), axis_name)
-        problem = MetaProblem(state.step, losses, loss, loss_ahead, axis_name)
+        loss = device_mean(scale_rows(plain, batch.weights).mean(), axis_name)
+        problem = MetaProblem(state.step, first.losses, loss, loss_ahead, axis_name)
         tww, tww_opt_state, ahead = weighting.update(state.tww, state.tww_opt_state, problem)
         weights = weighting.weights(tww, problem)
-        info = StepInfo(loss, ahead, weights, forest_routing(state.forest, features))
-        gradient = params_grad(scale_rows(weights, batch.weights))
+        info = StepInfo(loss, ahead, weights, routing)
+        gradient = first.gradient(scale_rows(weights, batch.weights))
         updates, opt_state = optimizer.update(gradient, state.opt_state, state.params)
         if leaf_lr:
             state = _descend_leaves(state, features, batch, weights, leaf_lr, axis_name)
@@ -151,10 +149,6 @@ def make_train_step(
         ), info
 
     return step
-
-
-def _weighted_losses(forest: Forest, features: jax.Array, batch: Batch) -> jax.Array:
-    return scale_rows(forest_loss(forest, features, batch.labels), batch.weights)
 
 
 def _mixed_losses(
@@ -179,9 +173,8 @@ def _descend_leaves(
     axis_name: str | None,
 ) -> TrainState:
     def loss(logits: jax.Array) -> jax.Array:
-        return jnp.mean(
-            weights * _weighted_losses(state.forest._replace(leaves=jax.nn.softmax(logits)), features, batch)
-        )
+        losses = forest_loss(state.forest._replace(leaves=jax.nn.softmax(logits)), features, batch.labels)
+        return jnp.mean(weights * scale_rows(losses, batch.weights))
 
     logits = jnp.log(state.forest.leaves)
     direction, opt_state = _LEAF_ADAM.update(

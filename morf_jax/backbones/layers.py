@@ -98,10 +98,14 @@ class Conv(nn.Module):
     stride: Stride = 1
     dtype: Any = None
 
+    @nn.nowrap
+    def windows(self, x: jax.Array) -> list[Window]:
+        strides = self.stride if isinstance(self.stride, tuple) else (self.stride,) * (x.ndim - 2)
+        return [Window(side, self.size, step) for side, step in zip(x.shape[1:-1], strides, strict=True)]
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        strides = self.stride if isinstance(self.stride, tuple) else (self.stride,) * (x.ndim - 2)
-        windows = [Window(side, self.size, step) for side, step in zip(x.shape[1:-1], strides, strict=True)]
+        windows = self.windows(x)
         if not self.is_initializing():  # `param` would refuse a trimmed kernel
             return convolve(x, self.get_variable("params", "kernel"), windows, self.dtype)
         shape = (*[self.size] * len(windows), x.shape[-1], self.features)
