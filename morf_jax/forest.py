@@ -103,14 +103,15 @@ def _tree_probabilities(leaves: jax.Array, routing: jax.Array) -> jax.Array:
 
 def _log_likelihoods(leaves: jax.Array, routing: jax.Array, labels: jax.Array) -> jax.Array:
     """`d_k log g_k + (1 - d_k) log(1 - g_k)`, with each side summed from its own end: `(batch, T, C - 1)`."""
-    sides = _sides(_tree_probabilities(leaves, routing))
+    of_leaves = _sides(leaves)  # first, since no gradient of the backbone then passes a cumulative sum
     if jnp.ndim(labels) == 1:
         chex.assert_shape(labels, (len(routing),))
-        return jnp.log(jnp.where(cumulative_code(labels, leaves.shape[-1])[:, None], *sides))
+        code = cumulative_code(labels, leaves.shape[-1])[:, None, None]
+        return jnp.log(_tree_probabilities(jnp.where(code, *of_leaves), routing))
     chex.assert_shape(labels, (len(routing), leaves.shape[-1]))
     above, below = (
-        share * jnp.log(jnp.where(share > 0, side, 1))
-        for share, side in zip(_sides(jnp.asarray(labels)[:, None]), sides, strict=True)
+        share * jnp.log(jnp.where(share > 0, _tree_probabilities(side, routing), 1))
+        for share, side in zip(_sides(jnp.asarray(labels)[:, None]), of_leaves, strict=True)
     )
     return above + below
 

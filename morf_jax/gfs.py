@@ -41,4 +41,7 @@ def grouped_feature_selection(
             raise ValueError(f"{count} features cannot be cut into {num_splits} groups.")
         edges = jnp.arange(num_splits + 1) * count // num_splits
         ranks = jax.random.randint(key, (num_trees, num_splits), edges[:-1], edges[1:])
-    return jnp.sort(features, axis=1, descending=True)[:, ranks]
+    # Places are sorted, and not values, so the gradient is one scatter. Without repeats it needs no atomics.
+    places = jnp.argsort(jax.lax.stop_gradient(features), axis=1)[:, count - 1 - ranks]
+    rows = jnp.arange(len(features))[:, None, None]
+    return features.at[rows, places].get(unique_indices=num_splits is None, mode="promise_in_bounds")
