@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from mtor_jax.effects import curves_table
 from mtor_jax.encoding import EncodingSpec, encode
+from mtor_jax.equation import linear_equation
 from mtor_jax.options import PolrOptions, RmtorOptions
 from mtor_jax.polr import notes, tables
 from mtor_jax.polr.inference import figures
@@ -29,6 +30,7 @@ from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
+from ordinal_jax.export.calculator_equation import Equation
 from ordinal_jax.labels import probabilities_from_exceedance
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 
@@ -79,6 +81,14 @@ def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     else:
         above = chance(margins)
     return Outputs(probabilities_from_exceedance(above), jnp.sum(above > 0.5, axis=1))
+
+
+def equation(spec: Spec, arrays: dict[str, Any], source: TableSource) -> Equation:
+    found = linear_equation(spec, arrays, source, np.ones(len(arrays["thresholds"])), arrays["thresholds"])
+    found = found._replace(link=spec.link or "logit", thresholds=None)
+    if "intercepts" not in arrays:
+        return found
+    return found._replace(intercepts=np.asarray(arrays["intercepts"]), grid=np.array([GRID, GRID_WEIGHTS]))
 
 
 def _fit(

@@ -12,14 +12,17 @@ import pandas as pd
 
 from mtor_jax.effects import curves_table
 from mtor_jax.encoding import Encoding, EncodingSpec, encode, fit_encoding, thresholds_table
+from mtor_jax.equation import linear_equation
 from mtor_jax.options import RmtorOptions, StorOptions
 from mtor_jax.rmtor.link import linear_link, threshold_outputs
 from mtor_jax.rmtor.objective import shared_coef
 from mtor_jax.rmtor.path import LinearFit, convergence_warnings, fit_linear
 from mtor_jax.rows import Rows, tie_warnings
 from ordinal_jax import notes
+from ordinal_jax.data.columns.source import TableSource
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
+from ordinal_jax.export.calculator_equation import Equation
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.notes import Note
 
@@ -66,6 +69,10 @@ def apply(spec: Spec, arrays: dict[str, Any], inputs: Any) -> Outputs:
     features, tasks = encode(spec, arrays, inputs)
     scores = jnp.sum(features * jnp.asarray(arrays["coef"]).T[tasks], axis=1)
     return threshold_outputs(scores, tasks, arrays["thresholds"], arrays["link"])
+
+
+def equation(spec: Spec, arrays: dict[str, Any], source: TableSource) -> Equation:
+    return linear_equation(spec, arrays, source, arrays["link"]["slope"], arrays["link"]["cuts"])
 
 
 def _coefficients_table(

@@ -25,7 +25,7 @@ def make_clinic(rows, seed):
     )
     score = (frame["age"] - 50) / 20 + np.log(frame["dose"]) * (frame["sex"] == "m") + frame["prediction"] / 4
     score += (frame["stamp"] - 1.7e9) / 4000 + frame["crp"] / 50 + (frame["<i>site</i>"] == SITES[1])
-    score += frame["centre"].map(ord) % 3 / 2 + (frame["gene"] == "aa") - (frame["drinks"] == 88)
+    score += frame["centre"].map(ord) % 3 - 0.5 + (frame["gene"] == "aa") - (frame["drinks"] == 88)
     frame["grade"] = np.array(GRADES)[np.digitize(score + random.logistic(size=rows), [1, 2.5, 4])]
     frame["crp"] = frame["crp"].astype(str).mask(frame["crp"] > 50, ">50").mask(frame["crp"] < 4, "n.d.")
     for name in ("dose", "<i>site</i>"):
