@@ -84,7 +84,7 @@ def _attend_by_jax(tokens: jax.Array, dtype: Any) -> jax.Array:
 
 def _attend_by_products(tokens: jax.Array, dtype: Any) -> jax.Array:
     query, key, value = jax.numpy.unstack(tokens.transpose(2, 0, 3, 1, 4))
-    weights = jax.nn.softmax(product(query * query.shape[-1] ** -0.5, key.mT, dtype))
+    weights = jax.nn.softmax(product(query * query.shape[-1] ** -0.5, key, dtype, transposed=True))
     return product(weights, value, dtype).swapaxes(1, 2)
 
 

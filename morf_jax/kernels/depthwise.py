@@ -1,9 +1,12 @@
 """A depthwise convolution for the CPU, where XLA's own is several times slower, and its gradients more."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
 from morf_jax.kernels.primitives import primitive_of, stacked, unfused, varying_alike
@@ -30,31 +33,46 @@ def _shifted_sum(maps: jax.Array, kernel: jax.Array, plan: int) -> jax.Array:
     return unfused(summed, padded)
 
 
-def _maps_cotangent(cotangent: jax.Array, _: Any, kernel: jax.Array, plan: int) -> jax.Array:
-    return _shifted_sum_p.bind(cotangent, kernel[::-1, ::-1], plan=plan)
+def _tap_sums(outputs: jax.Array, maps: jax.Array, plan: int) -> jax.Array:
+    """The kernel's gradient. One loop sums along each row for every tap, and XLA's own sum adds the rows."""
+    count, height, width, channels = maps.shape
+    padded = unfused(lambda x: jnp.pad(x, ((0, 0), *[(plan // 2, plan // 2)] * 2, (0, 0))), maps)
+    rows = np.add.outer(range(height), range(plan))[..., None].astype(np.int32)
+    numbers, sizes = jax.lax.GatherDimensionNumbers((0, 3, 4), (1,), (1,)), (count, 1, plan, channels)
+
+    def along_rows(outputs: jax.Array, padded: jax.Array) -> Any:
+        return sum(
+            jax.lax.gather(padded[:, :, x : x + plan], rows, numbers, sizes, mode="promise_in_bounds")
+            * outputs[:, :, x, None, None]
+            for x in range(width)
+        )
+
+    return unfused(along_rows, outputs, padded).reshape(-1, plan, plan, 1, channels).sum(0)
 
 
-def _kernel_cotangent(cotangent: jax.Array, maps: jax.Array, _: Any, plan: int) -> jax.Array:
-    """For each channel and row of taps, the products of all pairs of columns. A tap sums one diagonal."""
-    (count, height, width, channels), half = maps.shape, plan // 2
-    padded = jnp.pad(maps.transpose(3, 1, 0, 2), ((0, 0), (half, half), (0, 0), (0, 0)))
-    rows = jnp.concatenate([padded[:, tap : tap + height] for tap in range(plan)], axis=-1)
-    pairs = cotangent.transpose(3, 2, 1, 0).reshape(channels, width, -1) @ rows.reshape(
-        channels, height * count, -1
-    )
-    diagonals = jnp.stack([jnp.eye(width, k=tap - half, dtype=maps.dtype) for tap in range(plan)])
-    return jnp.einsum("coiw,jow->ijc", pairs.reshape(channels, width, plan, width), diagonals)[:, :, None]
+def _backwards(outputs: jax.Array, kernel: jax.Array, plan: int) -> jax.Array:
+    return _shifted_sum_p.bind(outputs, kernel[::-1, ::-1], plan=plan)
 
 
-def _under_vmap(arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: int) -> tuple[jax.Array, int]:
+def _under_vmap(
+    primitive: Primitive, arrays: tuple[jax.Array, ...], axes: tuple[Any, ...], plan: int
+) -> tuple[jax.Array, int]:
     """The mapped axis joins the channels."""
     stacks = stacked(arrays, axes)
-    result = _shifted_sum_p.bind(
-        *(jax.lax.collapse(jnp.moveaxis(stack, 0, 3), 3) for stack in stacks), plan=plan
-    )
+    result = primitive.bind(*(jax.lax.collapse(jnp.moveaxis(stack, 0, 3), 3) for stack in stacks), plan=plan)
     return result.reshape(*result.shape[:3], len(stacks[0]), -1), 3
 
 
-_shifted_sum_p = primitive_of(_shifted_sum)
-ad.defbilinear(_shifted_sum_p, _maps_cotangent, _kernel_cotangent)
-batching.primitive_batchers[_shifted_sum_p] = _under_vmap
+_shifted_sum_p, _tap_sums_p = primitive_of(_shifted_sum), primitive_of(_tap_sums)
+ad.defbilinear(
+    _shifted_sum_p,
+    lambda outputs, _, kernel, plan: _backwards(outputs, kernel, plan),
+    lambda outputs, maps, _, plan: _tap_sums_p.bind(outputs, maps, plan=plan),
+)
+ad.defbilinear(
+    _tap_sums_p,
+    lambda kernel, _, maps, plan: _shifted_sum_p.bind(maps, kernel, plan=plan),
+    lambda kernel, outputs, _, plan: _backwards(outputs, kernel, plan),
+)
+for _primitive in _shifted_sum_p, _tap_sums_p:
+    batching.primitive_batchers[_primitive] = functools.partial(_under_vmap, _primitive)

@@ -16,6 +16,9 @@ from morf_jax.kernels.primitives import primitive_of, unfused, varying_alike
 from morf_jax.kernels.product import product
 from morf_jax.kernels.window import Window
 
+_BAND = 512
+"""The kernel's gradient is summed over bands of about so many pixels, which stay in the cache."""
+
 
 class _Plan(NamedTuple):
     """`result` is "maps", "kernel" or "outputs". The other two are the operands, in that order."""
@@ -59,16 +62,23 @@ def _kernel_gradient(maps: jax.Array, outputs: jax.Array, plan: _Plan) -> jax.Ar
     padded = padded.reshape(*padded.shape[:2], -1, columns.stride, channels)
     runs = unfused(lambda x: x.transpose(4, 0, 1, 3, 2), padded)
 
-    down, across, channel, row = jnp.indices((rows.taps, columns.taps, channels, rows.outputs))
+    divisors = (count for count in range(1, rows.outputs) if not rows.outputs % count)
+    tall = next((count for count in divisors if count * columns.outputs >= _BAND), rows.outputs)
+    band, down, across, channel, row = jnp.indices(
+        (rows.outputs // tall, rows.taps, columns.taps, channels, tall)
+    )
+    row += band * tall
     starts = [channel, down + rows.stride * row, across % columns.stride, across // columns.stride]
-    numbers = jax.lax.GatherDimensionNumbers((3, 5), (0, 2, 3), (0, 2, 3, 4))
+    numbers = jax.lax.GatherDimensionNumbers((0, 6), (0, 2, 3), (0, 2, 3, 4))
     sizes = 1, batch, 1, 1, columns.outputs
     patches = unfused(
         lambda x: jax.lax.gather(x, jnp.stack(starts, -1), numbers, sizes, mode="promise_in_bounds"), runs
     )
-    outputs = outputs.reshape(-1, outputs.shape[-1])
-    gradient = product(patches.reshape(-1, outputs.shape[0]).astype(maps.dtype), outputs, plan.dtype)
-    return gradient.reshape(*patches.shape[:3], -1)
+    outputs = outputs.reshape(-1, tall * columns.outputs, outputs.shape[-1])
+    bands = product(
+        patches.reshape(len(outputs), -1, outputs.shape[1]).astype(maps.dtype), outputs, plan.dtype
+    )
+    return bands.sum(0).reshape(*patches.shape[2:5], -1)
 
 
 def _cotangent(place: int, cotangent: jax.Array, other: jax.Array, plan: _Plan) -> jax.Array:

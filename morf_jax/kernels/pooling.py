@@ -5,6 +5,7 @@ On a CPU that is several times faster than `reduce_window`, whose higher derivat
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.interpreters import ad, batching
 
-from morf_jax.kernels.primitives import primitive_of, stacked
+from morf_jax.kernels.primitives import primitive_of, stacked, unfused
 
 
 class _Plan(NamedTuple):
@@ -34,20 +35,40 @@ def max_pool(x: jax.Array, size: int, padding: int, factor: jax.Array | None = N
         scaled = x if factor is None else x * factor
         return jax.lax.reduce_window(scaled, -np.inf, jax.lax.max, sizes, strides, edges)
     plan = _Plan(x.shape[1:-1], size, padding)
-    winners = _winners(*jax.lax.stop_gradient((x, jnp.ones(()) if factor is None else factor)), plan)
-    picked = _pick_p.bind(x, winners, plan=plan)
-    return picked if factor is None else picked * factor
+    if factor is None:
+        return _extreme(x, jnp.ones_like(x, shape=()), plan)
+    return _extreme(x, jnp.where(factor < 0, -1, 1).astype(x.dtype), plan) * factor
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _winners(x: jax.Array, factor: jax.Array, plan: _Plan) -> jax.Array:
-    """The place in each window that has the largest value."""
-    sign = jnp.where(factor < 0, -1, 1).astype(x.dtype)
-    largest, *others = (_at(x, pixels) * sign for pixels in _places(plan))
-    winners = jnp.zeros_like(largest, jnp.uint8)
-    for place, values in enumerate(others, 1):
-        winners, largest = jnp.where(values > largest, place, winners), jnp.maximum(values, largest)
-    return winners
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _extreme(x: jax.Array, sign: jax.Array, plan: _Plan) -> jax.Array:
+    """Each window's largest value, or its least where `sign` is -1."""
+
+    def extreme(x: jax.Array, sign: jax.Array) -> jax.Array:
+        return sign * functools.reduce(jnp.maximum, (sign * _at(x, pixels) for pixels in _places(plan)))
+
+    return _one_loop(extreme, x, sign)
+
+
+@_extreme.defjvp
+def _extreme_jvp(
+    plan: _Plan, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    def first_equal(x: jax.Array, extreme: jax.Array) -> jax.Array:
+        winners = jnp.zeros_like(extreme, jnp.int8)
+        for place, pixels in reversed(list(enumerate(_places(plan)))):
+            winners = jnp.where(_at(x, pixels) == extreme, place, winners)
+        return winners
+
+    extreme = _extreme(*primals, plan)
+    winners = _one_loop(first_equal, *jax.lax.stop_gradient((primals[0], extreme)))
+    return extreme, _pick_p.bind(tangents[0], winners, plan=plan)
+
+
+def _one_loop(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """Only a CPU needs to be kept from fusing it."""
+    function = jax.jit(function)
+    return jax.lax.platform_dependent(*arrays, cpu=functools.partial(unfused, function), default=function)
 
 
 def _under(plan: _Plan, side: int) -> np.ndarray:
@@ -81,14 +102,18 @@ def _pick(x: jax.Array, winners: jax.Array, plan: _Plan) -> jax.Array:
 def _spread(pooled: jax.Array, winners: jax.Array, plan: _Plan) -> jax.Array:
     """The transpose of `_pick`: each pixel gathers from the few windows that hold it."""
     unders = [_under(plan, side) for side in plan.sides]
-    terms = []
-    for holders in itertools.product(*map(_holders, unders, plan.sides)):
-        windows, places = zip(*holders, strict=True)
-        grid = np.array(np.meshgrid(*places, indexing="ij"))
-        place = np.ravel_multi_index(tuple(grid), [len(under) for under in unders], mode="clip")
-        place = np.where((grid < 0).any(0), 255, place).astype(np.uint8)[..., None]
-        terms.append(jnp.where(_at(winners, windows) == place, _at(pooled, windows), 0))
-    return sum(terms[1:], terms[0])
+
+    def spread(pooled: jax.Array, winners: jax.Array) -> jax.Array:
+        terms = []
+        for holders in itertools.product(*map(_holders, unders, plan.sides)):
+            windows, places = zip(*holders, strict=True)
+            grid = np.array(np.meshgrid(*places, indexing="ij"))
+            place = np.ravel_multi_index(tuple(grid), [len(under) for under in unders], mode="clip")
+            place = np.where((grid < 0).any(0), -1, place).astype(winners.dtype)[..., None]
+            terms.append(jnp.where(_at(winners, windows) == place, _at(pooled, windows), 0))
+        return sum(terms[1:], terms[0])
+
+    return _one_loop(spread, pooled, winners)
 
 
 def _holders(under: np.ndarray, side: int) -> np.ndarray:

@@ -43,14 +43,18 @@ def varying_alike(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     return a * jnp.ones_like(b, shape=()), b * jnp.ones_like(a, shape=())
 
 
-def unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    """`function(x)` as a loop of its own, with a result in row-major order.
+def unfused(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """`function(*arrays)` as a loop of its own, with a result in row-major order.
 
     XLA would otherwise compute an input again wherever it is read. On a CPU it fuses across
     `optimization_barrier`, but not across a call.
     """
     function = jax.jit(function)
-    shape = jax.eval_shape(function, x).shape
+    shape = jax.eval_shape(function, *arrays).shape
     other = (-1, shape[-1]) if len(shape) > 2 else (-1, 1, shape[-1])
-    rows = jax.jit(lambda x: function(x).reshape(other))(x)  # a reshape fixes the order
-    return set_xla_metadata(rows, inlineable="false").reshape(shape)
+    return apart(lambda *given: function(*given).reshape(other), *arrays).reshape(shape)  # it fixes the order
+
+
+def apart(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """`function(*arrays)` as a call that XLA does not merge with its neighbours."""
+    return set_xla_metadata(jax.jit(function)(*arrays), inlineable="false")

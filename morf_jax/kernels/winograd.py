@@ -5,6 +5,7 @@ and interpolated back. Each transform is two sparse maps, one down the rows and 
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ _POINTS = {
     7: (0, 1, -1, 0.5, -2, 2),
 }
 _FEWEST_CHANNELS = 16
+_TRANSFORM, _KERNEL_ROWS = 128, 64
+"""The transforms take as long as a product with so many more features, and so many more rows."""
 
 
 class _Axis(NamedTuple):
@@ -52,8 +55,13 @@ def by_winograd(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], d
         maps, kernel = _phases(maps, kernel, before)
         before = (before[0] + 1) // 2, (before[1] + 1) // 2
         dtype = maps.dtype  # with seven points, bfloat16 would err by 4%
-    pixels, (channels, features) = rows.outputs * columns.outputs * len(maps), kernel.shape[2:]
-    tile = 4 if pixels >= 2 * features else 2  # a large tile would swell the kernel more than it saves
+    channels, features = kernel.shape[2:]
+
+    def cost(tile: int) -> float:
+        tiles = len(maps) * math.ceil(rows.outputs / tile) * math.ceil(columns.outputs / tile)
+        return (tile + len(kernel) - 1) ** 2 * (tiles * (1 + _TRANSFORM / features) + _KERNEL_ROWS)
+
+    tile = min(2, 3, 4, key=cost)
     down, across = (
         along_axis(axis, maps.shape[1 + axis], kernel.shape[axis], before[axis], window.outputs, tile)
         for axis, window in enumerate(windows)

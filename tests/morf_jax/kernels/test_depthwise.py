@@ -4,7 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from morf_jax.kernels.convolution import depthwise, depthwise_by_lax, multiply
+from morf_jax.kernels.convolution import attend, depthwise, depthwise_by_lax, multiply
+from tests.morf_jax.kernels.test_convolution import errors
 
 
 def test_it_equals_laxs_up_to_second_derivatives_and_under_vmap(float64):
@@ -25,3 +26,20 @@ def test_a_product_rounds_its_factors_alone(dtype):
     x, kernel = (np.random.default_rng(0).normal(size=shape).astype("f") for shape in [(2, 3, 8), (8, 5)])
     rounded = [np.asarray(jnp.asarray(factor, dtype), "f") for factor in (x, kernel)]
     np.testing.assert_allclose(multiply(x, kernel, dtype), rounded[0] @ rounded[1], atol=1e-5)
+
+
+def test_a_long_sum_in_parts_is_the_whole_sum():
+    random = np.random.default_rng(0)
+    x, outputs = (random.integers(-9, 9, (600, width)).astype("f") for width in (8, 20))
+    pullback = jax.vjp(lambda kernel: multiply(x, kernel, "bfloat16"), jnp.zeros((8, 20)))[1]
+    np.testing.assert_array_equal(jax.jit(pullback)(outputs)[0], x.T @ outputs)
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(None, 1e-5), ("bfloat16", 2e-2)])
+def test_attention_equals_jaxs_with_its_gradient(dtype, most):
+    tokens = np.random.default_rng(0).normal(size=(2, 19, 3, 2, 16)).astype("f")
+
+    def theirs(tokens):
+        return jax.nn.dot_product_attention(*jnp.unstack(tokens, axis=2))
+
+    assert errors([lambda tokens: attend(tokens, dtype)], theirs, tokens).max() < most
