@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from morf_jax.attention import pool
 from morf_jax.augment import mean_over_views
 from morf_jax.backbones.network import Network, Sizes
+from ordinal_jax.data.cases import Bag
 from ordinal_jax.uncertainty import familiarity
 
 _SCALES = 4
@@ -58,15 +60,23 @@ class Features(NamedTuple):
 def network_outputs(
     spec: NetworkSpec, arrays: dict[str, Any], images: Any
 ) -> tuple[jax.Array, jax.Array | None]:
-    """The stored network's outputs, and `Outputs.distance`, for a dataset's images or their `Features`."""
-    found = (
-        images
-        if isinstance(images, Features)
-        else features_of(spec.of_backbone(), backbone_of(arrays), images)
-    )
+    """The stored network's outputs, and `Outputs.distance`, for images, a `Bag` or their `Features`."""
+    found = images if isinstance(images, Features) else _pooled(spec, arrays, images)
     dense = arrays["params"]["output"]
     outputs = jnp.matmul(found.pooled, dense["kernel"], precision="highest") + dense["bias"]
     return outputs, familiarity.distance(arrays["familiar"], found.early) if "familiar" in arrays else None
+
+
+def _pooled(spec: NetworkSpec, arrays: dict[str, Any], images: Any) -> Features:
+    forward = functools.partial(features_of, spec.of_backbone(), backbone_of(arrays))
+    if isinstance(images, Bag):
+        each = forward(jax.lax.collapse(images.images, 0, 2))
+        by_case = Features(*(array.reshape(*images.images.shape[:2], array.shape[1]) for array in each))
+        with jax.default_matmul_precision("highest"):
+            return pool(arrays.get("attention"), by_case)[0]
+    if "attention" in arrays:
+        raise TypeError("This model grades cases. Give it a Bag of each one's images.")
+    return forward(images)
 
 
 def backbone_of(arrays: dict[str, Any]) -> dict[str, Any]:
