@@ -1,6 +1,9 @@
-"""Times MORF's meta step beside PyTorch's, in turns, after checking that both compute the same thing.
+"""Times MORF's exact meta step beside PyTorch's, in turns, after checking that both compute the same thing.
 
-python benchmarks/meta_step.py [resnet18:32x32x32 ...]
+    python benchmarks/meta_step.py [lidc] [busi]
+
+Ours are the steps of a fit with `--preset=paper`, augmentation included. PyTorch gets a ready batch, and the
+faster of its two layouts.
 """
 
 import copy
@@ -12,7 +15,8 @@ import jax
 import numpy as np
 import optax
 import torch
-from machine import median_seconds, peak_flops
+from machine import peak_flops
+from real_steps import Steps, in_turns, made_up, our_steps
 from timm_models import our_variables
 from torch_morf import MetaStep, make_network
 
@@ -21,106 +25,88 @@ from launch.runtime import restart_with_huge_pages
 from morf_jax.backbones.network import Network, trim_kernels
 from ordinal_jax import Batch
 
-CASES = ["resnet18:32x32x32", "resnet18:128x128x1"]
-BATCH, TREES, SPLITS, RATE = 16, 4, 3, 1e-3
-KEY = jax.random.key(0)
+SHAPES = {"lidc": (32, 32, 32), "busi": (128, 128, 1)}
+BACKBONE, BATCH, TREES, SPLITS, RATE = "resnet18", 16, 4, 3, 1e-3
+LAYOUTS = {"channels first": torch.contiguous_format, "channels last": torch.channels_last}
 
 
-def ours(backbone: str, peer: torch.nn.Module, batch: Batch) -> tuple[Callable, morf_jax.TrainState]:
-    """Our compiled step, and a state with the peer's weights."""
-    network = Network(backbone, TREES * SPLITS)
-    start, windows = our_variables(peer, peer.output, network, batch.inputs)
-
-    def apply(params: Any, stats: Any, images: jax.Array, _: jax.Array) -> tuple[jax.Array, Any]:
-        features, new = network.apply(
-            {"params": params, "batch_stats": stats}, images, True, mutable="batch_stats"
-        )
-        return features, new["batch_stats"]
-
-    optimizer = optax.chain(optax.add_decayed_weights(1e-4), optax.adam(RATE))
-    params, forest = trim_kernels(start["params"], windows), morf_jax.init_forest(KEY, 3)
-    state = jax.jit(morf_jax.init_train_state, static_argnums=3)(
-        KEY, params, forest, optimizer, start["batch_stats"]
-    )
-    step = jax.jit(morf_jax.make_train_step(apply, optimizer, RATE), donate_argnums=0)
-    return step.lower(state, batch, KEY).compile(), state
-
-
-def theirs(
-    peer: torch.nn.Module, state: morf_jax.TrainState, batch: Batch, layout: torch.memory_format
-) -> Callable:
-    """The peer's step from the same state, with the ranks that our step draws from `KEY`."""
-    nodes, leaves, images, labels, *tww = (
-        torch.tensor(np.asarray(a)) for a in (*state.forest, *batch[:2], *state.tww)
-    )
-    descending = -np.arange(TREES * SPLITS, dtype=float)[None]
-    ranks = -morf_jax.grouped_feature_selection(jax.random.split(KEY)[1], descending, TREES)[0]
-    step = MetaStep(copy.deepcopy(peer).to(memory_format=layout), nodes.long(), leaves, tww, RATE)
-    arguments = (
-        images.permute(0, 3, 1, 2).contiguous(memory_format=layout),
-        labels,
-        torch.tensor(np.asarray(ranks)).long(),
-    )
-    return lambda: step(*arguments)
-
-
-def setting(case: str, dtype: str, rows: int) -> tuple[str, torch.nn.Module, Batch]:
-    backbone, shape = case.split(":")
-    images = np.random.default_rng(0).normal(size=(rows, *map(int, shape.split("x")))).astype(dtype)
+def setting(case: str, dtype: str, rows: int) -> tuple[torch.nn.Module, Batch]:
+    images = np.random.default_rng(0).normal(size=(rows, *SHAPES[case])).astype(dtype)
     torch.manual_seed(0)
-    peer = make_network(backbone, images.shape[-1], TREES * SPLITS).to(getattr(torch, dtype))
-    return backbone, peer, jax.device_put(Batch(images, np.arange(rows) % 3))
+    peer = make_network(BACKBONE, images.shape[-1], TREES * SPLITS).to(getattr(torch, dtype))
+    return peer, Batch(images, np.arange(rows) % 3)
 
 
+def their_step(
+    peer: torch.nn.Module, batch: Batch, layout: torch.memory_format, device: str = "cpu"
+) -> Callable[[], Any]:
+    """The peer's step, with the forest, the TWW-Net and the ranks that ours draws from the key 0."""
+    key, descending = jax.random.key(0), -np.arange(TREES * SPLITS)[None]
+    ranks = -morf_jax.grouped_feature_selection(jax.random.split(key)[1], descending, TREES)[0]
+    arrays = *morf_jax.init_forest(key, 3), ranks, *batch[:2], *morf_jax.init_tww(key, TREES)
+    nodes, leaves, ranks, images, labels, *tww = (torch.tensor(np.asarray(a), device=device) for a in arrays)
+    step = MetaStep(copy.deepcopy(peer).to(device, memory_format=layout), nodes.long(), leaves, tww, RATE)
+    images, ranks = images.permute(0, 3, 1, 2).contiguous(memory_format=layout), ranks.long()
+    return lambda: step(images, labels, ranks)
+
+
+@jax.enable_x64()
 def disagreement(case: str) -> float:
     """The largest relative difference in the loss, the meta loss and the meta gradient, in float64.
 
     In float32, rounding flips a few ReLUs, and the meta gradient of any two programs differs by percents.
     """
-    with jax.enable_x64():
-        backbone, peer, batch = setting(case, "float64", rows=4)
-        step, state = ours(backbone, peer, batch)
-        expected = jax.tree.leaves(theirs(peer, state, batch, torch.contiguous_format)())
-        state, info = step(state, batch, KEY)
-        found = [
-            info.loss,
-            info.meta_loss,
-            *(10 * moment for moment in state.tww_opt_state.mu),
-        ]  # Adam keeps a tenth
+    peer, batch = setting(case, "float64", rows=4)
+    network, optimizer, key = Network(BACKBONE, TREES * SPLITS), optax.sgd(RATE), jax.random.key(0)
+    start, windows = our_variables(peer, peer.output, network, batch.inputs)
+
+    def apply(params: Any, stats: Any, images: jax.Array, _: jax.Array) -> Any:
+        return network.apply({"params": params, "batch_stats": stats}, images, True, mutable="batch_stats")
+
+    @jax.jit
+    def ours(params: Any, stats: Any, batch: Batch) -> list[jax.Array]:
+        state = morf_jax.init_train_state(key, params, morf_jax.init_forest(key, 3), optimizer, stats)
+        state, info = morf_jax.make_train_step(apply, optimizer, RATE)(state, batch, key)
+        gradient = (10 * moment for moment in state.tww_opt_state.mu)  # Adam keeps a tenth
+        return [info.loss, info.meta_loss, *gradient]
+
+    found = ours(trim_kernels(start["params"], windows), start["batch_stats"], batch)
+    expected = [part.numpy() for part in jax.tree.leaves(their_step(peer, batch, torch.contiguous_format)())]
     return max(
-        np.abs(np.asarray(a) - b.numpy()).max() / b.abs().max().item()
-        for a, b in zip(found, expected, strict=True)
+        np.abs(np.asarray(a) - b).max() / np.abs(b).max() for a, b in zip(found, expected, strict=True)
     )
 
 
-def compare(case: str, peak: float) -> None:
-    if (difference := disagreement(case)) > 1e-6:
-        sys.exit(f"{case}: the two steps differ by {difference:.1e}")
-    backbone, peer, batch = setting(case, "float32", BATCH)
-    step, state = ours(backbone, peer, batch)
-    runs = {
-        str(layout): theirs(peer, state, batch, layout)
-        for layout in (torch.contiguous_format, torch.channels_last)
-    }
+def times(case: str, device: str = "cpu", turn: float = 3.0, **options: Any) -> tuple[float, float, str]:
+    """The seconds of our step and of PyTorch's, and its layout. `options` are further ones of our fit."""
+    options = {"preset": "paper", "batch_size": BATCH} | options
+    peer, batch = setting(case, "float32", options["batch_size"])
 
-    def run() -> None:
-        nonlocal state
-        state, _ = jax.block_until_ready(step(state, batch, KEY))
+    def theirs(layout: torch.memory_format) -> Steps:
+        step = their_step(peer, batch, layout, device)
+        return lambda count: [step()[0] for _ in range(count)][-1].item()
 
-    seconds = median_seconds({"ours": run, **runs}, rounds=2, repeats=3)
-    mine, best = seconds.pop("ours"), min(seconds, key=seconds.get)
-    share = step.cost_analysis()["flops"] / mine / peak
-    print(
-        f"{case}: ours {1e3 * mine:.0f} ms, PyTorch {1e3 * seconds[best]:.0f} ms ({best}): "
-        f"{seconds[best] / mine:.2f}x; {share:.0%} of peak; they agree to {difference:.0e}",
-        flush=True,
-    )
+    if case == "lidc":
+        ours = our_steps(None, "morf", dataset="lidc", **options)
+    else:
+        side = SHAPES[case][0]
+        ours = our_steps(made_up(128, side), "morf", image_size=side, augment=["mirror", "noise"], **options)
+    seconds = in_turns({"ours": ours} | {name: theirs(layout) for name, layout in LAYOUTS.items()}, turn)
+    best = min(LAYOUTS, key=seconds.get)
+    return seconds["ours"], seconds[best], best
 
 
 if __name__ == "__main__":
     restart_with_huge_pages()  # for both libraries
     torch.set_flush_denormal(True)  # as XLA does
-    peak = peak_flops()
+    peak_flops()
     print(f"torch {torch.__version__}")
-    for case in sys.argv[1:] or CASES:
-        compare(case, peak)
+    for case in sys.argv[1:] or SHAPES:
+        if not (difference := disagreement(case)) < 1e-8:
+            sys.exit(f"{case}: the two steps differ by {difference:.1e}")
+        mine, best, layout = times(case)
+        print(
+            f"{case}: ours {1e3 * mine:.0f} ms, PyTorch {1e3 * best:.0f} ms ({layout}): {best / mine:.2f}x; "
+            f"they agree to {difference:.0e}",
+            flush=True,
+        )

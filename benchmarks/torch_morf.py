@@ -69,6 +69,7 @@ class MetaStep:
         self.network, self.nodes, self.rate = network, nodes, rate
         self.below = leaves.cumsum(-1)[..., :-1]
         self.above = leaves.flip(-1).cumsum(-1).flip(-1)[..., 1:]
+        self.cuts = torch.arange(self.above.shape[-1], device=leaves.device)
         self.tww = [part.clone().requires_grad_() for part in tww]
         self.optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=1e-4, fused=True)
         self.tww_optimizer = torch.optim.Adam(self.tww, 1e-3, eps=1e-16, fused=True)
@@ -78,7 +79,7 @@ class MetaStep:
         while (width := reach.shape[-1]) <= splits.shape[-1]:
             level = splits[..., width - 1 : 2 * width - 1]
             reach = torch.stack([reach * level.sigmoid(), reach * (-level).sigmoid()], -1).flatten(-2)
-        code = labels[:, None, None] > torch.arange(self.above.shape[-1])
+        code = labels[:, None, None] > self.cuts
         above, below = (torch.einsum("btl,tlk->btk", reach, side) for side in (self.above, self.below))
         return -torch.where(code, above, below).log().sum(-1)
 
