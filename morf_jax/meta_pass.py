@@ -78,7 +78,7 @@ def forward_pass(tree_losses: Callable[[Any], Any], params: Any, axis_name: str 
             if conv.path not in thin:
                 return y
             factors = inputs[conv.path], _first(of_zeros[thin[conv.path]], y.shape) / devices
-            before, change = jax.lax.all_gather(factors, axis_name, tiled=True) if axis_name else factors
+            before, change = jax.lax.all_gather(factors, axis_name, tiled=True) if devices > 1 else factors
             return y + _by_factors(x, before, change, conv.windows(x), conv.dtype)
 
         formed = {i: change for i, change in enumerate(jax.tree.leaves(changes)) if i not in thin.values()}
