@@ -95,6 +95,11 @@ def compare(first: Any, second: Any, **options: Any) -> pd.DataFrame:
             found.append(notes.info("no_log_loss", template, side=one.side.name))
             metrics = metrics[: _METRICS.index("log_loss")]
     table = _table(comparison, metrics)
+    if "rps" not in set(table["metric"]):
+        template = (
+            "There is no rps or log_loss, since those need a column p_<grade> for each grade on both sides."
+        )
+        found.append(notes.info("no_probabilities", template))
     table.attrs = {"n": len(labels), "n_patients": comparison.patients, "notes": found}
     table.attrs["left_out"] = left_out.to_dict("records")
     for note in found:

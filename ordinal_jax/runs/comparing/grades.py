@@ -1,7 +1,8 @@
 """Puts both sides' labels, predictions and probabilities on one scale."""
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from ordinal_jax.data.tables.numbers import MISSING_WORDS, format_number
 from ordinal_jax.errors import InputError
 from ordinal_jax.notes import Note
 from ordinal_jax.runs.comparing.sides import Side
+
+_PROBABILITY = re.compile(r"(?:p|prob|proba|probability)[_ .](.+)", re.IGNORECASE)
 
 
 class Grades(NamedTuple):
@@ -120,7 +123,7 @@ def numbering(
 
 def probability_columns(side: Side, grades: Grades, scale: Sequence[str]) -> list[str]:
     """Each grade's column `p_<grade>`, or none if the side has no probabilities."""
-    named = {name: comparable(name[2:]) for name in side.table.frame if name.lower().startswith("p_")}
+    named = {name: comparable(end[1]) for name in side.table.frame if (end := _PROBABILITY.fullmatch(name))}
     found = {grades.places[key]: name for name, key in named.items() if key in grades.places}
     if found and (absent := [f"p_{name}" for place, name in enumerate(scale) if place not in found]):
         raise InputError(f"{side.table.path} has probabilities, but not {quoted(absent)}. Give all or none.")
@@ -132,7 +135,7 @@ def read_probabilities(side: Side, columns: Sequence[str], rows: np.ndarray) -> 
     table = side.table.with_frame(side.table.frame.iloc[rows])
     values = np.column_stack([table.numbers(name) for name in columns])
     sums = values.sum(1, keepdims=True)
-    fits = np.isclose(sums, [1, 100], rtol=0.0051 * len(columns)).any(1) & (values >= 0).all(1)
+    fits: Any = np.isclose(sums, [1, 100], rtol=0.0051 * len(columns)).any(1) & (values >= 0).all(1)
     if not fits.all():
         cause = (
             "and the other probabilities of its row do not add up to 1. Correct them, or remove the columns."

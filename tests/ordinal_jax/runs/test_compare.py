@@ -94,7 +94,8 @@ def test_other_ways_to_write_ids_and_grades_give_the_same(run, reader, saved):
 def test_another_tools_probabilities_go_by_their_names_and_may_be_percentages(run):
     ours = run.predictions
     theirs = (100 * ours[["p_severe", "p_None", "p_=mild"]]).round(1).join(ours[["id", "prediction"]])
-    assert oj.compare(run, theirs)["difference"].tolist() == pytest.approx([0] * 6, abs=2e-3)
+    for table in (theirs, theirs.rename(columns=lambda name: name.replace("p_", "Prob "))):
+        assert oj.compare(run, table)["difference"].tolist() == pytest.approx([0] * 6, abs=2e-3)
     certain = pd.get_dummies(ours["prediction"], prefix="p", dtype=int).join(ours[["id", "prediction"]])
     assert oj.compare(run, certain)["metric"].tolist()[-1] == "rps"
     for wrong, words in ((theirs.assign(p_None=7), "do not add up"), (theirs.iloc[:, 1:], "not 'p_severe'")):
