@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from morf_jax.attention import pool
 from morf_jax.augment import mean_over_views
 from morf_jax.backbones.network import Network, Sizes
+from morf_jax.kernels.primitives import widened
+from morf_jax.methods import depths
 from ordinal_jax.data.cases import Bag
 from ordinal_jax.uncertainty import familiarity
 
@@ -26,6 +28,8 @@ class NetworkSpec:
         mean, deviation: of all pixels or of each channel, where black is 0 and white is 1.
         views: the augmentations whose mirrors and turns a prediction is averaged over.
         frozen: True if training left the backbone as it was, so that its features may be in the cache.
+        shrunk: the size at which the network sees the images, if it is not theirs.
+        precision: as `Network.conv_dtype`, if it scores in less than float32. An export never does.
     """
 
     backbone: str
@@ -38,6 +42,11 @@ class NetworkSpec:
     sizes: Sizes | None = None
     blocks: int | None = None
     frozen: bool | None = None
+    shrunk: tuple[int, int] | None = None
+    precision: str | None = None
+
+    def in_precision(self, precision: str) -> Self:
+        return replace(self, precision=None if precision == "float32" else precision)
 
     def of_backbone(self) -> "NetworkSpec":
         """Only what decides the `Features`, so that all heads share one program and one cache."""
@@ -86,17 +95,25 @@ def backbone_of(arrays: dict[str, Any]) -> dict[str, Any]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def features_of(spec: NetworkSpec, variables: dict[str, Any], images: jax.Array) -> Features:
-    network = Network(spec.backbone, 1, pooling=spec.pooling, sizes=spec.sizes, blocks=spec.blocks)
+    dtype = None if jax.export.is_symbolic_dim(images.shape[0]) else spec.precision
+    network = Network(spec.backbone, 1, None, dtype, spec.pooling, spec.sizes, spec.blocks)
     pixels = in_range(spec.range, images)
 
     def both(network: Network, view: jax.Array) -> Features:
-        return Features(network.pool(network.feature_maps(view)), network.early_features())
+        maps, sown = network.feature_maps(view), network.get_variable("intermediates", "maps")
+        pooled = (
+            depths.pooled_depths(jax.tree.map(widened, sown))
+            if spec.pooling == "depths"
+            else network.pool(maps)
+        )
+        return Features(pooled, network.early_features())
 
     def of_view(view: jax.Array) -> Any:
         return network.apply(variables, view, method=both, mutable="intermediates")[0]
 
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
-        pooled, early = mean_over_views(of_view, standardised(spec, pixels), spec.views)
+        seen = depths.shrunk(pixels, spec.shrunk) if spec.shrunk else pixels
+        pooled, early = mean_over_views(of_view, standardised(spec, seen), spec.views)
     return Features(pooled, jnp.concatenate([early, texture(pixels)], axis=1))
 
 
