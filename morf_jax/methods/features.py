@@ -32,7 +32,7 @@ def with_features(spec: NetworkSpec, arrays: dict[str, Any], dataset: Dataset, r
     if cases := dataset.cases:
         wanted = np.append(cases.of(rows), cases.covers(np.zeros(1, int)))  # as in `_hashes`
         found = replace(cases, images=with_features(spec, arrays, cases.images, wanted))
-        return _giving(replace(dataset, cases=found), lambda some: found.images.take(found.covers(some)))
+        return giving(replace(dataset, cases=found), lambda some: found.images.take(found.covers(some)))
     images, path = image_part(dataset), _place(spec, arrays, dataset)
     hashes, known = _hashes(images, rows), _read(path)
     if len(new := np.array([row for row, name in hashes.items() if name not in known])):
@@ -73,7 +73,7 @@ def for_grading(members: Sequence[Fitted], dataset: Dataset, rows: np.ndarray) -
     dataset = replace(dataset, cases=replace(dataset.cases, attention=attention))
     found, places = each[0] if len(each) == 1 else ByMember(each), np.zeros(len(dataset), int)
     places[rows] = np.arange(len(rows))
-    return _giving(dataset, lambda some: jax.tree.map(lambda array: array[places[some]], found))
+    return giving(dataset, lambda some: jax.tree.map(lambda array: array[places[some]], found))
 
 
 def shortcut(members: Sequence[Fitted], dataset: Dataset, rows: np.ndarray) -> Dataset:
@@ -105,11 +105,12 @@ def _of_cases(
     """The cases' features, and their images' weights. Thousands are added up, so that is in float64."""
     assert dataset.cases
     cases, sizes, pooled = dataset.cases, dataset.cases.sizes, []
+    attention = jax.device_get(arrays.get("attention"))
     turns = np.split(rows, 1 + np.flatnonzero(np.diff(np.cumsum(sizes[rows]) // _IMAGES_AT_ONCE)))
     for some in progress_bar(turns, desc="Cases", leave=False, delay=2):
         found, ends = _of_images(spec, arrays, cases.images, cases.of(some)), np.cumsum(sizes[some])[:-1]
         each = map(Features, *(np.split(array.astype(float), ends) for array in found))
-        pooled += [pool(arrays.get("attention"), features) for features in each]
+        pooled += [pool(attention, features) for features in each]
     return _stacked([features for features, _ in pooled], found.pooled.dtype), [own for _, own in pooled]
 
 
@@ -159,10 +160,10 @@ def _stacked(rows: Sequence[Any], dtype: Any = None) -> Features:
 
 
 def _taking(dataset: Dataset, by_row: dict[int, Any]) -> Dataset:
-    return _giving(dataset, lambda rows: _stacked([by_row[row] for row in rows]))
+    return giving(dataset, lambda rows: _stacked([by_row[row] for row in rows]))
 
 
-def _giving(dataset: Dataset, images: Any) -> Dataset:
+def giving(dataset: Dataset, images: Any) -> Dataset:
     """`images` maps rows to what stands in for their images."""
     if image_part(dataset) is dataset:
         return replace(dataset, take=images)

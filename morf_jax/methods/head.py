@@ -19,7 +19,7 @@ from ordinal_jax.batch import Batch
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
-from ordinal_jax.training.devices import AXIS
+from ordinal_jax.training.devices import AXIS, device_mean
 from ordinal_jax.training.loop import Learner, StepRecord
 from ordinal_jax.training.regression import grade_ranks
 
@@ -85,9 +85,7 @@ def fit(
         (value, batch_stats), grads = jax.value_and_grad(loss, has_aux=True)(
             state.trained, state.batch_stats, batch, jax.random.fold_in(key, 2**31)
         )
-        updates, opt_state = recipe.optimizer.update(
-            jax.lax.pmean(grads, AXIS), state.opt_state, state.trained
-        )
+        updates, opt_state = recipe.optimizer.update(device_mean(grads, AXIS), state.opt_state, state.trained)
         trained: Any = optax.apply_updates(state.trained, updates)
         return _State(trained, batch_stats, opt_state), StepRecord({"loss": value})
 

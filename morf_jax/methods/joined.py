@@ -18,12 +18,13 @@ import optax
 from morf_jax.methods.cases import CaseRecipe
 from morf_jax.methods.optimizer import among
 from morf_jax.methods.recipe import Recipe
+from morf_jax.methods.score_recipe import ScoreRecipe, ScoreSource
 from morf_jax.methods.stored_network import NetworkSpec, network_outputs
 from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.columns.preprocessing import design_matrix, fit_preprocessing, preprocess
 from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.joined.source import JoinedSource, image_of, table_part
+from ordinal_jax.data.joined.source import JoinedSource, image_of, image_source, table_part
 from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Outputs
 from ordinal_jax.training.regression import effects, fit_effects
@@ -75,10 +76,12 @@ def make_recipe(
         direction: for each of the network's outputs, what a shift along the grades adds to it.
         own_params: how many further outputs a task sets, and the network does not.
     """
+    plain, joined = (CaseRecipe, _JoinedCaseRecipe) if dataset.cases else (Recipe, JoinedRecipe)
+    if isinstance(image_source(dataset.source), ScoreSource):
+        plain, joined = ScoreRecipe, _JoinedScoreRecipe
     if isinstance(dataset.source, JoinedSource):
-        joined = _JoinedCaseRecipe if dataset.cases else JoinedRecipe
         return joined(dataset, split, options, direction, own_params)
-    return (CaseRecipe if dataset.cases else Recipe)(dataset, split, options, len(direction))
+    return plain(dataset, split, options, len(direction))
 
 
 class JoinedRecipe(Recipe):
@@ -166,3 +169,7 @@ class JoinedRecipe(Recipe):
 
 class _JoinedCaseRecipe(JoinedRecipe, CaseRecipe):
     """The columns join what the attention has pooled."""
+
+
+class _JoinedScoreRecipe(JoinedRecipe, ScoreRecipe):
+    """The columns join a probe's scores."""

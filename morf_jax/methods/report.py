@@ -10,7 +10,7 @@ from ordinal_jax.data.joined.source import table_source
 from ordinal_jax.report import case_pictures, pictures, plots
 from ordinal_jax.report.cases_page import worst_errors
 from ordinal_jax.report.findings import Findings, MethodReport
-from ordinal_jax.report.page import Plot, Section
+from ordinal_jax.report.page import PageTable, Plot, Section
 
 _GRADES_SHOWN = 12
 _SCHEDULES = {
@@ -23,12 +23,40 @@ _SCHEDULES = {
 
 def describe(findings: Findings) -> Iterator[str]:
     settings = findings.settings
+    if settings.get("probe"):
+        yield from _probe(findings)
+    if not settings.get("probe") or len(findings.history):
+        yield from _network(findings)
+    if settings["class_weights"] == "balanced":
+        yield "Every grade had the same total weight in the loss."
+    if (table := table_source(findings.dataset.source)) and table.columns and not settings["complete_cases"]:
+        yield "Any missing predictor got an indicator and, if numeric, the median of the training rows."
+
+
+def _probe(findings: Findings) -> Iterator[str]:
+    yield (
+        f"We first pooled features at several depths of a frozen network ({findings.settings['probe']}), and "
+        "regressed each cut between grades on them with a ridge penalty. Leaving out one training patient at "
+        "a time chose the penalty and the depth, and gave the scores that the head learned from."
+    )
+    yield (
+        "That regression was fitted again with any rows that we had held out of training, for which only the "
+        "earlier fit was used."
+    )
+    if len(findings.history):
+        twice = "second_history" in {**findings.tables, **findings.fold_tables}
+        yield (
+            f"We then trained a network{', fine-tuned the probed one likewise,' * twice} and averaged the "
+            "models' probabilities, with shares that the validation rows chose under a prior of equal ones."
+        )
+
+
+def _network(findings: Findings) -> Iterator[str]:
+    settings = findings.settings
     weights = settings["pretrained"]
     start = f"the pretrained weights {weights}" if weights else "random weights"
     spec, frozen = findings.predictor.spec, settings["frozen_blocks"]
-    network = (
-        spec[0] if isinstance(spec, tuple) else spec
-    ).backbone  # an ensemble has a spec for each member
+    network = getattr(spec[0] if isinstance(spec, tuple) else spec, "backbone", settings["backbone"])
     cut = f"the first {settings['blocks']} blocks of " if settings["blocks"] else ""
     yield f"Its network was {cut}{network}, started from {start}."
     if findings.dataset.cases:
@@ -47,10 +75,6 @@ def describe(findings: Findings) -> Iterator[str]:
         yield f"The network that weights the trees was trained by Adam at a rate of {rate:g}."
     if settings["augment"] and frozen != "all":
         yield f"The training images were augmented ({', '.join(settings['augment'])})."
-    if settings["class_weights"] == "balanced":
-        yield "Every grade had the same total weight in the loss."
-    if (table := table_source(findings.dataset.source)) and table.columns and not settings["complete_cases"]:
-        yield "Any missing predictor got an indicator and, if numeric, the median of the training rows."
 
 
 def _cases(settings: Mapping[str, Any]) -> Iterator[str]:
@@ -70,6 +94,17 @@ def _optimiser(settings: Mapping[str, Any]) -> str:
     return f"The optimiser was {name}, with {decay} of {settings['weight_decay']:g} and {rate}."
 
 
+def tried(findings: Findings) -> Section | None:
+    if (table := {**findings.tables, **findings.fold_tables}.get("tried")) is None:
+        return None
+    caption = (
+        "The inner error is a regression's, for training patients that it left out. The ranked probability "
+        "score (RPS) is that of the validation rows, which chose each model's share. Lower is better in both."
+    )
+    names = {"inner_error": "inner error", "validation_rps": "validation RPS"}
+    return Section("What was tried", [PageTable(table.rename(columns=names), caption)])
+
+
 def trees(findings: Findings) -> Section:
     items, history = [], findings.history
     if count := sum(name.startswith("weight_") for name in history):
@@ -77,7 +112,7 @@ def trees(findings: Findings) -> Section:
         items.append(
             plots.curves(history, {f"weight_{t}": f"tree {t}" for t in range(count)}, caption, width=5)
         )
-    if findings.predictions:
+    if findings.predictions and "votes" in findings.predictions.answer.extras:
         items.append(_variance(findings))
     return Section("Trees", items)
 
@@ -102,7 +137,7 @@ def _variance(findings: Findings) -> Plot:
 
 
 def votes(findings: Findings) -> Section | None:
-    if not (errors := worst_errors(findings)):
+    if not (errors := worst_errors(findings)) or "votes" not in errors.answer.extras:
         return None
     names, classes = [pictures.title(errors.dataset, row) for row in errors.rows], errors.dataset.classes
     found, places = errors.answer.extras["votes"], np.arange(len(names))
@@ -128,5 +163,4 @@ def deciding_images(findings: Findings) -> Section | None:
     return Section("The images that decided", [shown])
 
 
-HEAD = MethodReport(cases=(deciding_images,), describe=describe)
-FOREST = MethodReport(fit=(trees,), cases=(deciding_images, votes), describe=describe)
+REPORT = HEAD = FOREST = MethodReport(fit=(tried, trees), cases=(deciding_images, votes), describe=describe)
