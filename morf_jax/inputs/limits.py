@@ -58,9 +58,11 @@ def absence(path: Path) -> str:
     return "is a link to nothing" if os.path.lexists(path) else "does not exist"
 
 
-def check_limit(name: Path | str, amount: int, limit: int, unit: str) -> None:
+def check_limit(
+    name: Path | str, amount: int, limit: int, unit: str, remedy: str = "Shrink or remove it."
+) -> None:
     if amount > limit:
-        raise InputError(f"{name} has {amount:,} {unit}, and the limit is {limit:,}. Shrink or remove it.")
+        raise InputError(f"{name} has {amount:,} {unit}, and the limit is {limit:,}. {remedy}")
 
 
 def check_swelling(name: Path | str, needed: int, swelling: float) -> None:

@@ -17,12 +17,11 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Tiles(NamedTuple):
-    """Of a large image: its size, and the top and left of the tiles that are kept, out of a `total`."""
+    """Of a large image: its size, and the top and left of the tiles that are kept."""
 
     height: int
     width: int
     corners: list
-    total: int
     brightest: int
     digest: str
 

@@ -18,13 +18,12 @@ from PIL import Image
 
 from morf_jax.inputs.cases import Case
 from morf_jax.inputs.formats.slide import open_slide
-from morf_jax.inputs.limits import MAX_TILES
+from morf_jax.inputs.limits import MAX_TILES, check_limit
 from morf_jax.inputs.pixels import Picture, PixelRules, Tiles, fit_picture, widened
 from morf_jax.inputs.sources import PictureSource
 from morf_jax.inputs.stack import Layout, Stored
 from ordinal_jax.cache import digest
 from ordinal_jax.data.dataset import Dataset, Tiling
-from ordinal_jax.errors import InputError
 
 _OVERVIEW = PixelRules(384, 384, "pad", False, (), False)
 OVERVIEWS = Layout((384, 384), lambda picture: fit_picture(picture.pixels, _OVERVIEW), thumbnails=True)
@@ -59,10 +58,8 @@ class Cutter:
         """The overview, with the `tiles` that hold anything. If none does, the least blank one stays."""
         levels, whole = self._open(case)
         size = levels[0].shape
-        if (count := math.prod(-(-length // self.side) for length in size)) > MAX_TILES:
-            raise InputError(
-                f"{case.name} has {count:,} tiles, and the limit is {MAX_TILES:,}. Raise `tiles`."
-            )
+        count = math.prod(-(-length // self.side) for length in size)
+        check_limit(case.name, count, MAX_TILES, "tiles", "Raise `tiles`.")
         level = [one for one in levels if size[1] / one.shape[1] < 1.05 * _BLOCK][-1]
         factors = np.divide(level.shape, size)
         sides = np.maximum(1, np.minimum(self.side, size) * factors).astype(int).tolist()
@@ -87,7 +84,7 @@ class Cutter:
         kept = (contrast > _FLAT) | ((high.max(1) > _DARK) & (low.min(1) < _BRIGHT))
         remark = "; ".join(filter(None, [picture.remark, "it seems to be all background" * (not kept.any())]))
         kept[contrast.argmax()] |= not kept.any()
-        tiles = Tiles(*size, corners[kept].tolist(), len(corners), brightest, hashed.hexdigest()[:32])
+        tiles = Tiles(*size, corners[kept].tolist(), brightest, hashed.hexdigest()[:32])
         return picture._replace(pixels=overview, aspect=1.0, remark=remark, tiles=tiles)
 
     def cut(
@@ -95,7 +92,7 @@ class Cutter:
     ) -> tuple[Dataset, Tiling]:
         """A row for each tile of these images. One that could not be read has a single black tile."""
         source = wholes.source_as(PictureSource)
-        found = [Tiles(*(stored.tiles or (1, 1, [(0, 0)], 1, 0, ""))) for stored in pictures]
+        found = [Tiles(*(stored.tiles or (1, 1, [(0, 0)], 0, ""))) for stored in pictures]
         whole = np.repeat(np.arange(len(found)), [len(tiles.corners) for tiles in found])
         corners = np.concatenate([tiles.corners for tiles in found])
         sizes = np.array([tiles[:2] for tiles in found])[whole]

@@ -13,6 +13,7 @@ from ordinal_jax.errors import InputError
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 _PNG_DEPTH_AT = 24
+_TOO_LARGE = "Shrink it, or save it as a tiled TIFF and give `tiles`."
 _TAG = ExifTags.Base
 _WHITE_IS_ZERO, _RGB, _PLANAR, _ALPHA = 0, 2, 2, 2
 
@@ -28,7 +29,7 @@ def pillow_picture(name: str, file: IO[bytes], recipe: PixelRules) -> Picture:
         opened: Any = Image.open(file, formats=_FORMATS)
     except Image.DecompressionBombError as error:
         raise InputError(
-            f"{name} has far more pixels than the limit of {MAX_PIXELS:,}. Shrink it."
+            f"{name} has far more pixels than the limit of {MAX_PIXELS:,}. {_TOO_LARGE}"
         ) from error
     except Image.UnidentifiedImageError as error:
         raise DamagedFile(name, f"cannot be read as {IMAGE_FORMATS}") from error
@@ -36,7 +37,7 @@ def pillow_picture(name: str, file: IO[bytes], recipe: PixelRules) -> Picture:
         if opened.format in ("TIFF", "WEBP"):
             pages = _largest_pages(opened)
             opened.seek(pages[recipe.slice_to_read(name, len(pages))])
-        check_limit(name, opened.width * opened.height, MAX_PIXELS, "pixels")
+        check_limit(name, opened.width * opened.height, MAX_PIXELS, "pixels", _TOO_LARGE)
         tags = getattr(opened, "tag_v2", {})
         if (values := _beyond_pillow(opened, tags, file)) is not None:
             upright = _upright(values, opened.getexif().get(_TAG.Orientation))

@@ -70,7 +70,8 @@ def open_slide(path: Path) -> list[Level] | None:
             raise DamagedFile(
                 path, f"would unpack to over {_MAX_SWELLING} times its size: it is cut short, or blank"
             )
-        if max(np.add(pages[0].dataoffsets, pages[0].databytecounts)) > tiff.filehandle.size:
+        ends = np.add(pages[0].dataoffsets, pages[0].databytecounts)
+        if len(ends) < math.prod(pages[0].chunked) or ends.max() > tiff.filehandle.size:
             raise DamagedFile(path, "is cut short")
         return [Level(path, page) for page in pages if not _oddity(page)]
 
