@@ -7,7 +7,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -33,14 +32,14 @@ class Mark(NamedTuple):
     contours: tuple[Contour, ...]
 
 
-def slice_of(contour: Contour, slice_z: np.ndarray) -> int:
-    return int(np.abs(slice_z - contour.z).argmin())
+def slices_of(mark: Mark, slice_z: np.ndarray) -> np.ndarray:
+    """The nearest slice to each of its contours."""
+    return np.abs(slice_z - np.array([[contour.z] for contour in mark.contours])).argmin(1)
 
 
 def _voxels(mark: Mark, slice_z: np.ndarray) -> np.ndarray:
     """The `(slice, row, column)` of every point on the mark's contours."""
-    slices = [slice_of(contour, slice_z) for contour in mark.contours]
-    pixels = [contour.pixels for contour in mark.contours]
+    slices, pixels = slices_of(mark, slice_z), [contour.pixels for contour in mark.contours]
     return np.column_stack([np.repeat(slices, [len(line) for line in pixels]), np.concatenate(pixels)])
 
 
@@ -59,8 +58,7 @@ class Nodule:
     @cached_property
     def diameter_mm(self) -> float:
         """The longest line within one slice of a mark, averaged over the marks."""
-        lines = [[contour.pixels * self.pixel_mm for contour in mark.contours] for mark in self.marks]
-        return float(np.mean([max(cdist(line, line).max() for line in mark) for mark in lines]))
+        return float(np.mean([_longest_line(mark, self.pixel_mm) for mark in self.marks]))
 
     @property
     def objection(self) -> str | None:
@@ -68,6 +66,15 @@ class Nodule:
         if len(self.marks) > MAX_READERS:
             return f"{len(self.marks)} marks from {MAX_READERS} readers: two nodules run together"
         return None if self.diameter_mm else "its outlines are single points"
+
+
+def _longest_line(mark: Mark, pixel_mm: tuple[float, float]) -> float:
+    """A contour whose box has a shorter diagonal than another's side cannot hold it."""
+    pixels = [contour.pixels for contour in mark.contours]
+    points, starts = np.concatenate(pixels) * pixel_mm, np.cumsum([0, *map(len, pixels)])
+    sides = np.maximum.reduceat(points, starts[:-1]) - np.minimum.reduceat(points, starts[:-1])
+    lines = (points[starts[i] : starts[i + 1]] for i in np.flatnonzero(np.hypot(*sides.T) >= sides.max()))
+    return max(cdist(line, line).max() for line in lines)
 
 
 def group_marks(
@@ -84,22 +91,25 @@ def group_marks(
     reach = thickness_mm
     distances = _distances(voxels, reach)
     while True:
-        _, groups = connected_components(distances <= reach, directed=False)
+        groups = np.linalg.matrix_power(distances <= reach, len(marks)).argmax(1)  # each one's first mark
         reach *= _SHRINK
         if np.bincount(groups).max() <= MAX_READERS or reach < _LEAST_REACH:
             break
     centres = np.array([points.mean(0) for points in voxels])
-    members = [np.flatnonzero(groups == group).tolist() for group in range(groups.max() + 1)]
+    members = [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
     nodules = [Nodule(tuple(marks[i] for i in rows), centres[rows].mean(0), pixel_mm) for rows in members]
     return sorted(nodules, key=lambda nodule: nodule.centre[0])
 
 
 def _distances(voxels: Sequence[np.ndarray], reach: float) -> np.ndarray:
     """The least distance between each pair of marks; infinite where it is plainly beyond `reach`."""
-    low, high = (np.array([extreme(points, 0) for points in voxels]) for extreme in (np.min, np.max))
+    low, high = (np.array([extreme(points.T.copy(), 1) for points in voxels]) for extreme in (np.min, np.max))
     apart = (low[:, None] - high > reach).any(-1)
-    distances = np.full(apart.shape, np.inf)
+    distances = np.where(np.eye(len(voxels)), 0, np.inf)
+    places = [set(points.view(f"V{points.strides[0]}").ravel().tolist()) for points in voxels]
     for i, j in combinations(range(len(voxels)), 2):
-        if not (apart[i, j] or apart[j, i]):
+        if not places[i].isdisjoint(places[j]):  # as most marks of one nodule do, and far quicker to tell
+            distances[i, j] = 0
+        elif not (apart[i, j] or apart[j, i]):
             distances[i, j] = KDTree(voxels[i]).query(voxels[j], distance_upper_bound=reach + 1)[0].min()
-    return distances
+    return np.minimum(distances, distances.T)

@@ -22,7 +22,7 @@ from morf_jax.datasets.lidc.crops import (
     join_crops,
     stack_records,
 )
-from morf_jax.datasets.lidc.nodules import Contour, Mark, Nodule, group_marks, slice_of
+from morf_jax.datasets.lidc.nodules import Contour, Mark, Nodule, group_marks, slices_of
 from ordinal_jax.cache import digest
 from ordinal_jax.progress import progress_bar
 
@@ -117,18 +117,18 @@ def draw_nodule(nodule: Nodule, slice_z: np.ndarray, offsets: np.ndarray) -> np.
 
 def _share_of_readers(nodule: Nodule, slice_z: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
     """The mean mask on the scan's own grid, within the box around all contours, and that box's corner."""
-    contours = [contour for mark in nodule.marks for contour in mark.contours]
-    slices = [slice_of(contour, slice_z) for contour in contours]
-    pixels = np.concatenate([contour.pixels for contour in contours])
-    first, corner = min(slices), pixels.min(0)
-    depth, (height, width) = max(slices) - first + 1, (pixels.max(0) - corner + 1).tolist()
-    total = np.zeros((depth * height, width))
-    for mark in nodule.marks:
+    slices = [slices_of(mark, slice_z) for mark in nodule.marks]
+    pixels = np.concatenate([contour.pixels for mark in nodule.marks for contour in mark.contours]).T.copy()
+    first, corner = min(map(min, slices)), pixels.min(1)
+    depth, (height, width) = max(map(max, slices)) - first + 1, (pixels.max(1) - corner + 1).tolist()
+    total = np.zeros((depth * height, width), np.uint8)
+    for mark, own in zip(nodule.marks, slices, strict=True):
         strip = Image.new("L", (width, depth * height))  # one slice below the other
-        pen = ImageDraw.Draw(strip)
-        for contour in sorted(mark.contours, key=lambda contour: not contour.inclusion):
-            line = contour.pixels - corner + ((slice_of(contour, slice_z) - first) * height, 0)
-            closed = np.vstack([line, line[:1]])
-            pen.polygon(closed[:, ::-1].ravel().tolist(), fill=int(contour.inclusion), outline=1)
+        pen, moves = ImageDraw.Draw(strip), np.outer(own - first, (height, 0)) - corner
+        for contour, move in sorted(
+            zip(mark.contours, moves, strict=True), key=lambda one: not one[0].inclusion
+        ):
+            line = (contour.pixels + move)[:, ::-1].ravel().tolist()
+            pen.polygon(line + line[:2], fill=int(contour.inclusion), outline=1)
         total += np.asarray(strip)
     return total.reshape(depth, height, width) / len(nodule.marks), (first, *corner)
