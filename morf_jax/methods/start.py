@@ -15,6 +15,7 @@ from morf_jax.methods.stored_network import (
 from morf_jax.methods.training_rows import SAMPLED_IMAGES, even_sample
 from morf_jax.options import ImageOptions
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.training.compiling import effort
 
 
 def brightness(dataset: Dataset, rows: np.ndarray, limits: tuple[int, int], rounded: bool) -> tuple[Any, Any]:
@@ -37,7 +38,7 @@ def weights_scale(weights: Weights, channels: int) -> tuple[Any, Any]:
 
 def run_once(function: Callable) -> Callable:
     """`jit` without LLVM's optimisation, which spends many seconds on a few random draws."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    return jax.jit(function, compiler_options=effort(0))
 
 
 def first_variables(

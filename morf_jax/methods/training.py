@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from morf_jax.backbones.network import restore_kernels
@@ -26,6 +27,7 @@ from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
 from ordinal_jax.training.batches import Batches
+from ordinal_jax.training.compiling import meanwhile
 from ordinal_jax.training.inference import apply_to_rows, make_validate, rows_per_batch
 from ordinal_jax.training.loop import Learner, train
 from ordinal_jax.training.pacing import current_clock
@@ -82,12 +84,21 @@ class Training(NamedTuple):
         ):
             log.info(_HINT)
         validate = make_validate(
-            lambda *args: apply(spec, *args),
+            functools.partial(apply, spec),
             dataset,
             self.split.validation,
             lambda arrays: for_grading([Fitted(spec, arrays)], dataset, self.split.validation),
         )
+        first = learner.arrays(jax.device_get(state))
+
+        def compile_prediction() -> None:
+            if validate and not dataset.cases:
+                apply_to_rows(functools.partial(apply, spec), first, dataset, sample[:1])
+            self.features(self.start, sample[:1])
+
+        compiling = meanwhile(compile_prediction)
         trained = train(learner._replace(validate=validate), state, self.batches, options, workdir, pacer)
+        compiling.result()
         start, arrays = self.start, dict(trained.arrays)
         if self.viewed.frozen:
             arrays |= {"params": start["params"] | arrays["params"], "batch_stats": start["batch_stats"]}

@@ -12,8 +12,13 @@ import numpy as np
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.method import Fitted, Outputs, of_member
-from ordinal_jax.training.inference import apply_to_rows, compiled
+from ordinal_jax.training.inference import apply_to_rows, in_batches
 from ordinal_jax.uncertainty.stages import Answer, UncertaintySpec, answer
+
+_ROWS_AT_ONCE = 2**14
+"""A shortcut holds so many rows' inputs in memory."""
+_ANSWERS_AT_ONCE = 512
+_answer = jax.jit(answer, static_argnums=0)
 
 
 class Predictor:
@@ -29,15 +34,17 @@ class Predictor:
         uncertainty: Fitted,
         shortcut: Callable[[Dataset, np.ndarray], Dataset],
     ) -> None:
-        outputs, stages = compiled(method, fit.spec), jax.jit(functools.partial(answer, uncertainty.spec))
-
         def apply(arrays: dict[str, Any], inputs: Any) -> Answer:
-            return stages(arrays["uncertainty"], outputs(arrays["fit"], inputs))
+            return answer(uncertainty.spec, arrays["uncertainty"], method(fit.spec, arrays["fit"], inputs))
 
         self.uncertainty: UncertaintySpec = uncertainty.spec
         self.spec = fit.spec
         self.arrays = {"fit": fit.arrays, "uncertainty": uncertainty.arrays}
-        self.apply, self._in_two_calls, self.shortcut = jax.jit(apply), apply, shortcut
+        self.apply, self._method, self.shortcut = (
+            jax.jit(apply),
+            functools.partial(method, fit.spec),
+            shortcut,
+        )
 
     @property
     def extremes_only(self) -> bool:
@@ -45,8 +52,22 @@ class Predictor:
         return self.uncertainty.rule.name == "extremes"
 
     def predict(self, dataset: Dataset, rows: np.ndarray) -> Predictions:
-        inputs = self.shortcut(dataset, rows)
-        return Predictions(dataset, rows, apply_to_rows(self._in_two_calls, self.arrays, inputs, rows))
+        """Its programs are those that calibrated the model."""
+        outputs = self.outputs(dataset, rows)
+
+        def of_batch(places: np.ndarray) -> Answer:
+            some = jax.tree.map(lambda array: array[places], outputs)
+            return _answer(self.uncertainty, self.arrays["uncertainty"], some)
+
+        return Predictions(dataset, rows, in_batches(of_batch, np.arange(len(rows)), _ANSWERS_AT_ONCE))
+
+    def outputs(self, dataset: Dataset, rows: np.ndarray) -> Outputs:
+        """The method's own, before calibration, as NumPy arrays."""
+        parts = [
+            apply_to_rows(self._method, self.arrays["fit"], self.shortcut(dataset, some), some)
+            for some in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+        ]
+        return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
 
 def apply_ensemble(method: ModuleType, specs: Sequence[Any], arrays: dict[str, Any], inputs: Any) -> Outputs:

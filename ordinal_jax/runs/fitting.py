@@ -20,7 +20,6 @@ from ordinal_jax.runs.added_tasks import ADDED, apply_added
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.stored_model import ModelSpec, StoredModel
 from ordinal_jax.training import pacing
-from ordinal_jax.training.inference import apply_to_rows, compiled
 from ordinal_jax.uncertainty import referral
 from ordinal_jax.uncertainty.decisions import DecisionRule
 from ordinal_jax.uncertainty.fitting import choose_rule, fit_uncertainty
@@ -130,8 +129,7 @@ def method_outputs(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> Ou
     """Before calibration, as NumPy arrays."""
     if not len(rows):
         return Outputs(np.empty((0, len(dataset.classes)), np.float32), np.empty(0, np.int32))
-    apply, fit = _method(model)
-    return apply_to_rows(compiled(apply, fit.spec), fit.arrays, _shortcut(model, dataset, rows), rows)
+    return make_predictor(model).outputs(dataset, rows)
 
 
 def make_predictor(model: StoredModel) -> Predictor:

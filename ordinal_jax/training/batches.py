@@ -81,7 +81,7 @@ class Batches:
 
     def table(self) -> Batch:
         """All the rows, padded to a power of two so that folds share one program."""
-        return _padded(_weighted(self.take(np.arange(self.rows))), self._table_rows)
+        return zero_padded(_weighted(self.take(np.arange(self.rows))), self._table_rows)
 
     def calls(self, parts: Sequence[np.ndarray], seed: int, first: int) -> Iterator[Dealt]:
         """This host's share of some steps at a time. Another thread reads them while the caller works.
@@ -103,7 +103,7 @@ class Batches:
                 rows = jax.tree.map(
                     lambda *each: np.stack(each).reshape(positions.shape + each[0].shape[1:]), *steps
                 )
-            return _padded(Dealt(rows, padding == 0), self.steps_a_call)
+            return zero_padded(Dealt(rows, padding == 0), self.steps_a_call)
 
         ahead: deque[Future[Dealt]] = deque()
         with ThreadPoolExecutor(1) as reader:
@@ -133,7 +133,9 @@ def _weighted(batch: Batch) -> Batch:
     return batch._replace(weights=np.asarray(weights, jax.dtypes.canonicalize_dtype(float)))
 
 
-def _padded(tree: Any, length: int) -> Any:
+def zero_padded(tree: Any, length: int) -> Any:
+    """Along the first axis."""
+
     def pad(array: np.ndarray) -> np.ndarray:
         whole = np.zeros((length, *array.shape[1:]), array.dtype)
         whole[: len(array)] = array

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ordinal_jax.batch import Batch
 from ordinal_jax.training.batches import Batches, Dealt
-from ordinal_jax.training.compiling import effort
+from ordinal_jax.training.compiling import effort, scan_first
 from ordinal_jax.training.devices import AXIS, one_replica, replicate
 from ordinal_jax.training.hosts import from_first_host
 
 _USUAL_SECONDS, _LONGEST_SECONDS = 1.0, 15.0
 """Of a call. The progress bar, and a user who interrupts, wait for its end."""
 _FEW_STEPS = 32
-"""A CPU maps its scratch memory afresh for each call, which takes half as long as a step."""
+"""So many outweigh the cost of a call on a CPU."""
 
 
 class StepRecord(NamedTuple):
@@ -95,26 +94,17 @@ class Stepper:
 
 
 def _program(step: Step) -> Callable:
-    step = jax.jit(step)  # so that it is traced once
-
     def steps(state: Any, table: Batch | None, dealt: Dealt, numbers: jax.Array) -> tuple[Any, StepRecord]:
         seed, first, count = numbers
 
-        def make_step(place: jax.Array, state: Any) -> tuple[Any, StepRecord]:
-            batch, real = jax.tree.map(lambda array: array[place], dealt)
-            if table is not None:
-                batch = jax.tree.map(lambda array, rows=batch: array[rows], table)
+        def make_step(state: Any, item: tuple[Dealt, jax.Array]) -> tuple[Any, StepRecord]:
+            (rows, real), number = item
+            batch = rows if table is None else jax.tree.map(lambda array: array[rows], table)
             batch = batch._replace(weights=batch.weights * real)
-            return step(state, batch, jax.random.fold_in(jax.random.key(seed), first + place))
+            return step(state, batch, jax.random.fold_in(jax.random.key(seed), number))
 
-        def body(place: jax.Array, carried: tuple[Any, StepRecord]) -> tuple[Any, StepRecord]:
-            state, record = make_step(place, carried[0])
-            return state, jax.tree.map(lambda whole, one: whole.at[place].set(one), carried[1], record)
-
-        zero = np.uint32(0)
-        shapes = jax.eval_shape(make_step, zero, state)[1]
-        records = jax.tree.map(lambda one: jnp.zeros((len(dealt.real), *one.shape), one.dtype), shapes)
-        state, records = jax.lax.fori_loop(zero, count, body, (state, records))
+        items = dealt, first + np.arange(len(dealt.real), dtype=np.uint32)
+        state, records = scan_first(count.astype(int), make_step, state, items)
         return state, jax.lax.all_gather(records, AXIS, axis=1)
 
     return jax.pmap(steps, AXIS, in_axes=(None, None, 1, None), out_axes=None, donate_argnums=0)
