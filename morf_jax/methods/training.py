@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from morf_jax.backbones.network import restore_kernels
@@ -27,7 +26,6 @@ from ordinal_jax.data.splits import Split
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
 from ordinal_jax.training.batches import Batches
-from ordinal_jax.training.compiling import meanwhile
 from ordinal_jax.training.inference import apply_to_rows, make_validate, rows_per_batch
 from ordinal_jax.training.loop import Learner, train
 from ordinal_jax.training.pacing import current_clock
@@ -89,16 +87,14 @@ class Training(NamedTuple):
             self.split.validation,
             lambda arrays: for_grading([Fitted(spec, arrays)], dataset, self.split.validation),
         )
-        first = learner.arrays(jax.device_get(state))
 
-        def compile_prediction() -> None:
+        def compile_prediction(arrays: dict[str, Any]) -> None:
             if validate and not dataset.cases:
-                apply_to_rows(functools.partial(apply, spec), first, dataset, sample[:1])
+                apply_to_rows(functools.partial(apply, spec), arrays, dataset, sample[:1])
             self.features(self.start, sample[:1])
 
-        compiling = meanwhile(compile_prediction)
-        trained = train(learner._replace(validate=validate), state, self.batches, options, workdir, pacer)
-        compiling.result()
+        learner = learner._replace(validate=validate, warm_up=compile_prediction)
+        trained = train(learner, state, self.batches, options, workdir, pacer)
         start, arrays = self.start, dict(trained.arrays)
         if self.viewed.frozen:
             arrays |= {"params": start["params"] | arrays["params"], "batch_stats": start["batch_stats"]}

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ordinal_jax.errors import InputError
-from ordinal_jax.notes import warn, warning
-from ordinal_jax.progress import log, showing_progress
-from ordinal_jax.runs import pipeline, results, run_folder, scoring, settings
-from ordinal_jax.runs.model import Model, as_path, load
+from ordinal_jax.notes import warn
+from ordinal_jax.progress import showing_progress
+from ordinal_jax.runs import pipeline, run_folder, settings
+from ordinal_jax.runs.model import Model, as_path
 from ordinal_jax.runs.run import Run
 from ordinal_jax.runs.starting import start
 
@@ -71,11 +71,4 @@ def train_or_open(
             workdir and run_folder.read_config(workdir) and run_folder.is_finished(workdir)
         ):
             raise
-        template = (
-            "These are the stored figures. The run's data is missing, has changed, or now reads differently."
-        )
-        note, folder = warning("data_differs", template, examples=[error]), workdir.absolute()
-    log.info(note)
-    run = Run(scoring.title(chosen), None, workdir, lambda: load(folder), (note,))
-    results.log_scores(workdir, run.metrics)
-    return run
+        return pipeline.open_without_data(chosen, workdir, error)

@@ -1,5 +1,7 @@
 """dataset → split → fit → calibrate → predictions → metrics → report, for every method."""
 
+import importlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pandas as pd
 from ordinal_jax.data.dataset import UNLABELLED, Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.errors import InputError
-from ordinal_jax.notes import is_warning
+from ordinal_jax.notes import Note, is_warning, warning
 from ordinal_jax.progress import log
 from ordinal_jax.report.findings import Findings
 from ordinal_jax.runs import (
@@ -30,6 +32,7 @@ from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.stored_model import StoredModel
 from ordinal_jax.training import hosts
 from ordinal_jax.training.checkpoints import CHECKPOINT
+from ordinal_jax.training.compiling import meanwhile
 
 
 def run(settings: Settings, whole: Dataset, workdir: Path | None) -> Run | None:
@@ -42,11 +45,9 @@ def run(settings: Settings, whole: Dataset, workdir: Path | None) -> Run | None:
     if not hosts.is_first_host():
         _assist(settings, dataset)
         return None
-    format_tables = getattr(catalogue.METHODS[settings.method].load(), "format_tables", None)
-    make_run = partial(Run, scoring.title(settings), format_tables=format_tables)
     if workdir is None:
         findings, model = _train(settings, dataset, splits, None)
-        return make_run(findings, None, lambda: Model(model))
+        return _run(settings, findings, None, lambda: Model(model))
 
     identity, data = Identity.of(settings, whole), settings.dataset_options.data
     with run_folder.claim(workdir, identity, data):
@@ -57,17 +58,44 @@ def run(settings: Settings, whole: Dataset, workdir: Path | None) -> Run | None:
                 _add_subgroups(settings, dataset, splits, workdir)
             else:
                 hosts.from_first_host([])
-                for warning in filter(is_warning, (*leaks, *results.read_notes(workdir))):
-                    log.info(warning)
-            folder = workdir.absolute()
-            result = make_run(None, workdir, lambda: load(folder), tuple(leaks))
+                for note in filter(is_warning, (*leaks, *results.read_notes(workdir))):
+                    log.info(note)
+            result = _stored_run(settings, workdir, *leaks)
         else:
             splits = splitting.keep_splits(workdir, dataset, splits)
             findings, model = _train(settings, dataset, splits, workdir)
             run_folder.bring_up_to_date(workdir, identity, data)
             results.write_results(workdir, findings)
-            result = make_run(findings, workdir, lambda: Model(model))
+            result = _run(settings, findings, workdir, lambda: Model(model))
         (workdir / CHECKPOINT).unlink(missing_ok=True)
+    return _shown(result, workdir)
+
+
+def open_without_data(settings: Settings, workdir: Path, cause: InputError) -> Run:
+    """A finished run, whose data could not be read as it was."""
+    template = (
+        "These are the stored figures. The run's data is missing, has changed, or now reads differently."
+    )
+    log.info(note := warning("data_differs", template, examples=[cause]))
+    return _shown(_stored_run(settings, workdir, note), workdir)
+
+
+def _run(
+    settings: Settings,
+    findings: Findings | None,
+    workdir: Path | None,
+    model: Callable[[], Model],
+    *notes: Note,
+) -> Run:
+    format_tables = getattr(catalogue.METHODS[settings.method].load(), "format_tables", None)
+    return Run(scoring.title(settings), findings, workdir, model, notes, format_tables)
+
+
+def _stored_run(settings: Settings, workdir: Path, *notes: Note) -> Run:
+    return _run(settings, None, workdir, partial(load, workdir.absolute()), *notes)
+
+
+def _shown(result: Run, workdir: Path) -> Run:
     if estimates := result.estimates:
         log.info(f"\n{estimates}\n")
     results.log_scores(workdir, result.metrics)
@@ -105,7 +133,10 @@ def _train(
     if workdir:
         storage.save_model(workdir / run_folder.MODEL, model)
 
-    return scoring.of_run(settings, dataset, splits, scored, diagnostics, predictions), model
+    loading = meanwhile(lambda: workdir and importlib.import_module("ordinal_jax.report.plots"))
+    findings = scoring.of_run(settings, dataset, splits, scored, diagnostics, predictions)
+    loading.result()
+    return findings, model
 
 
 def _class_counts(dataset: Dataset, parts: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The epoch loop. It joins the steps, validation, the history and its journal, and stops in time."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,12 +30,14 @@ class Learner(NamedTuple):
         arrays: picks the model's arrays out of a state, whose leaves lie on the host or on one device.
         validate: scores those arrays; the best epoch has the least "rps". None without validation rows.
         end_epoch: maps a state and the epoch's `StepRecord.rows` to a state.
+        warm_up: compiles what will later run on such arrays. Another thread calls it during the first steps.
     """
 
     step: Step
     arrays: Callable[[Any], Any]
     validate: Callable[[Any], dict[str, float]] | None = None
     end_epoch: Callable[[Any, Any], Any] | None = None
+    warm_up: Callable[[Any], None] = lambda arrays: None
 
 
 class Trained(NamedTuple):
@@ -94,6 +97,7 @@ def train(
     progress = resume(workdir, Progress(state, learner.arrays(state), 0, []))
     stepper, seed = Stepper(learner.step, batches, options.seed), options.seed
     by_validation = learner.validate is not None and options.keep == "best"
+    warming: Future[None] | None = None
 
     def time_steps(steps: int) -> float:
         trial = pacing.stretch(batches, seed, 1, 0, steps)
@@ -104,10 +108,10 @@ def train(
         bar.update(len(record.metrics["loss"]))
 
     with closing(_StepBar(_steps_made(progress))) as bar, closing(Journal(workdir)) as journal:
-        for epoch in range(first := len(progress.history) + 1, options.epochs + 1):
+        for epoch in range(len(progress.history) + 1, options.epochs + 1):
             if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
                 break
-            if epoch == first:
+            if warming is None:
                 stepper.compile(
                     state, pacing.most_steps(batches) if pacer else options.epochs * batches.steps
                 )
@@ -139,6 +143,8 @@ def train(
                 progress = progress._replace(kept=arrays, kept_epoch=epoch)
             journal.add(progress)
             bar.show({name: row[name] for name in ("epoch", "loss", "validation_accuracy") if name in row})
+    if warming:
+        warming.result()
     require_finite(kept := jax.device_get(progress.kept), progress.kept_epoch)
     return Trained(kept, progress.kept_epoch, pd.DataFrame(progress.history))
 
