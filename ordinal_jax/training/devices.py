@@ -41,5 +41,5 @@ def one_replica(tree: Any) -> Any:
 
 
 def device_mean(tree: Any, axis_name: str | None) -> Any:
-    """The mean of `tree` over a `pmap` axis, or `tree` itself if there is none."""
-    return tree if axis_name is None else jax.lax.pmean(tree, axis_name)
+    """The mean of `tree` over a `pmap` axis, if any. A CPU would copy it even for a single device."""
+    return tree if axis_name is None or jax.lax.axis_size(axis_name) == 1 else jax.lax.pmean(tree, axis_name)
