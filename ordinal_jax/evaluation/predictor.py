@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.evaluation.overlays import member_arrays
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.method import Fitted, Outputs, of_member
 from ordinal_jax.training.inference import apply_to_rows, in_batches
@@ -76,7 +77,7 @@ def apply_ensemble(method: ModuleType, specs: Sequence[Any], arrays: dict[str, A
     `arrays` holds each member's under its number.
     """
     members = [
-        method.apply(spec, arrays.get(str(number), {}), of_member(inputs, number))
+        method.apply(spec, member_arrays(arrays, number), of_member(inputs, number))
         for number, spec in enumerate(specs)
     ]
     stacked = jax.tree.map(lambda *outputs: jnp.stack(outputs, axis=1), *members)

@@ -12,6 +12,7 @@ import numpy as np
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.evaluation import overlap
+from ordinal_jax.evaluation.overlays import STAND_IN, member_arrays, unseeing
 from ordinal_jax.evaluation.predictor import Predictor, apply_ensemble
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.options import FOLDS
@@ -88,7 +89,9 @@ def bare_model(settings: Settings, dataset: Dataset, split: Split, fitted: Fitte
         uncertainty=UncertaintySpec(DecisionRule("own")),
     )
     seen = overlap.remember(dataset, np.concatenate([split.train, split.validation, split.calibration]))
-    return StoredModel(spec, {"fit": fitted.arrays, "seen": seen})
+    arrays = dict(fitted.arrays)
+    stand_in = {STAND_IN: arrays.pop(STAND_IN)} if STAND_IN in arrays else {}
+    return StoredModel(spec, {"fit": arrays, "seen": seen, **stand_in})
 
 
 def with_uncertainty(model: StoredModel, uncertainty: Fitted, rows: HeldOut) -> StoredModel:
@@ -109,7 +112,8 @@ def fit_model(
     )
     if settings.split.calibration_rows == "validation" and not len(split.calibration):
         folds = None
-    held = held_out(dataset, rows, method_outputs(model, dataset, rows), folds)
+    outputs = method_outputs(model._replace(arrays=unseeing(model.arrays)), dataset, rows)
+    held = held_out(dataset, rows, outputs, folds)
     rule = run_rule(settings, dataset, [split])
     uncertainty, notes = fit_uncertainty(held, dataset.classes, rule, settings.uncertainty)
     diagnostics = Diagnostics(diagnostics.tables, (*diagnostics.notes, *notes))
@@ -140,7 +144,7 @@ def make_predictor(model: StoredModel) -> Predictor:
 def members(model: StoredModel) -> list[Fitted]:
     """An ensemble's fits, or the only one."""
     arrays, specs = model.arrays.get("fit", {}), enumerate(model.spec.members or ())
-    return [Fitted(spec, arrays.get(str(number), {})) for number, spec in specs] or [
+    return [Fitted(spec, member_arrays(arrays, number)) for number, spec in specs] or [
         Fitted(model.spec.fit, arrays)
     ]
 
