@@ -1,5 +1,6 @@
 """The epoch loop. It joins the steps, validation, the history and its journal, and stops in time."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
@@ -16,6 +17,7 @@ from ordinal_jax.progress import progress_bar
 from ordinal_jax.training import pacing
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import Progress, require_finite, resume
+from ordinal_jax.training.compiling import meanwhile
 from ordinal_jax.training.hosts import from_first_host
 from ordinal_jax.training.journal import Journal
 from ordinal_jax.training.stepping import Step, Stepper, StepRecord
@@ -115,6 +117,7 @@ def train(
                 stepper.compile(
                     state, pacing.most_steps(batches) if pacer else options.epochs * batches.steps
                 )
+                warming = meanwhile(functools.partial(learner.warm_up, progress.kept))
             now, done = progress.state, _steps_made(progress)
             if pacer:
                 steps = pacer.next_steps(progress.history, time_steps)
