@@ -1,133 +1,142 @@
 """Times a plain training step and prediction beside timm's, in turns, from the same weights.
 
-python benchmarks/plain_step.py [resnet18:128x128x1 ...]
+python benchmarks/plain_step.py [resnet18:32x128x1 ...]
+
+A case names the network, and the batch, side and channels of its images. Our step is that of a real fit, with
+its augmentation and its loop, and our prediction starts from stored pixels. timm gets a batch that is ready.
 """
 
 import copy
 import functools
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import optax
 import torch
-from machine import median_seconds, peak_flops
-from timm_models import create_model, our_variables
+from machine import processor
+from real_steps import Steps, in_turns, made_up, our_steps
+from timm_models import create_model, save_for_hf
 
 from launch.runtime import restart_with_huge_pages
 from morf_jax.backbones.network import Network
+from morf_jax.backbones.weights import describe, read_weights
+from morf_jax.methods.stored_network import NetworkSpec, backbone_of, features_of
 
-CASES = ["resnet18:128x128x1", "resnet18:224x224x3"]
-PRECISIONS = {"float32": 1e-3, "bfloat16": 0.1}  # how far the two libraries' outputs may differ
-BATCH, CLASSES, RATE, DECAY = 32, 5, 1e-3, 1e-4
-OPTIMIZER = optax.chain(optax.add_decayed_weights(DECAY), optax.adam(RATE))
-LABELS = np.arange(BATCH) % CLASSES
+CASES = ["resnet18:32x128x1", "convnext:16x160x3", "dinov2:16x168x3"]
+PEERS = {"resnet18": "resnet18", "convnext": "convnext_tiny", "dinov2": "vit_small_patch14_dinov2"}
+PRECISIONS = {"float32": 1e-3, "bfloat16": 0.05}
+"""How far the features of either side may lie from timm's in float32."""
+CLASSES, RATE, DECAY = 5, 1e-3, 1e-4
 
 
-def our_step(network: Network, variables: dict[str, Any], images: jax.Array) -> Callable[[], np.ndarray]:
-    """One call is one step under cross-entropy. It returns the outputs."""
-    labels = LABELS[: len(images)]
-
-    def loss(params: Any, stats: Any, images: jax.Array) -> tuple[jax.Array, Any]:
-        variables = {"params": params, "batch_stats": stats}
-        outputs, new = network.apply(variables, images, train=True, mutable="batch_stats")
-        return optax.softmax_cross_entropy_with_integer_labels(outputs, labels).mean(), (outputs, new)
-
-    @functools.partial(jax.jit, donate_argnums=0)
-    def step(state: Any, images: jax.Array) -> tuple[Any, jax.Array]:
-        params, stats, opt_state = state
-        gradient, (outputs, new) = jax.grad(loss, has_aux=True)(params, stats, images)
-        updates, opt_state = OPTIMIZER.update(gradient, opt_state, params)
-        return (optax.apply_updates(params, updates), new["batch_stats"], opt_state), outputs
-
-    state = jax.jit(lambda v: (v["params"], v["batch_stats"], OPTIMIZER.init(v["params"])))(variables)
-
-    def run() -> np.ndarray:
-        nonlocal state
-        state, outputs = jax.block_until_ready(step(state, images))
-        return np.asarray(outputs)
-
-    return run
+def repeated(run: Callable[[], Any]) -> Steps:
+    return lambda count: [run() for _ in range(count)]
 
 
 def their_step(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> Callable[[], np.ndarray]:
-    peer, labels = copy.deepcopy(peer).train(), torch.tensor(LABELS[: len(images)], device=images.device)
+    """One call is one step under cross-entropy. It returns the outputs."""
+    peer, labels = copy.deepcopy(peer).train(), torch.arange(len(images)) % CLASSES
     optimizer = torch.optim.Adam(peer.parameters(), RATE, weight_decay=DECAY, fused=True)
 
     def run() -> np.ndarray:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=precision == "bfloat16"):
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
             outputs = peer(images)
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(outputs.float(), labels).backward()
         optimizer.step()
-        return outputs.detach().float().cpu().numpy()
+        return outputs.detach().float().numpy()
 
     return run
 
 
-def our_prediction(
-    network: Network, variables: dict[str, Any], images: jax.Array
-) -> Callable[[], np.ndarray]:
-    apply, variables = jax.jit(network.apply), jax.device_put(variables)
-    return lambda: np.asarray(apply(variables, images))
+@torch.inference_mode()
+def their_features(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> np.ndarray:
+    with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+        maps = peer.forward_features(images).float()
+    return (maps.mean((2, 3)) if maps.ndim == 4 else maps[:, peer.num_prefix_tokens :].mean(1)).numpy()
 
 
-def their_prediction(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> Callable[[], np.ndarray]:
-    peer = copy.deepcopy(peer).eval()
+def our_features(path: Path, pixels: np.ndarray) -> Callable[[str], np.ndarray]:
+    weights = describe(str(path))
+    network = Network(weights.backbone, 1, sizes=weights.sizes)
+    like = jax.eval_shape(network.init, jax.random.key(0), pixels.astype("f"))
+    variables = jax.device_put(backbone_of(read_weights(path, like, weights)))
+    scale: dict[str, Any] = {"range": (0, 255), "mean": 0.5, "deviation": 0.25}
+    spec = NetworkSpec(
+        backbone=weights.backbone, sizes=weights.sizes, pooling="whole", num_outputs=1, **scale
+    )
+    return lambda precision: np.asarray(features_of(spec.in_precision(precision), variables, pixels).pooled)
 
-    @torch.inference_mode()
-    def run() -> np.ndarray:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=precision == "bfloat16"):
-            return peer(images).float().cpu().numpy()
 
-    return run
-
-
-def setting(case: str) -> tuple[str, torch.nn.Module, dict[str, Any], np.ndarray]:
-    """The backbone's name, timm's model with random weights, our copy of those, and a batch."""
-    backbone, shape = case.split(":")
-    images = np.random.default_rng(0).normal(size=(BATCH, *map(int, shape.split("x")))).astype("f")
+def make_peer(name: str, side: int, channels: int, folder: str) -> torch.nn.Module:
+    """With random weights, which are saved in `folder`. No branch starts at zero, so all count."""
     torch.manual_seed(0)
-    peer = create_model(backbone, num_classes=CLASSES, in_chans=images.shape[-1], zero_init_last=False)
-    return backbone, peer, our_variables(peer, peer.fc, Network(backbone, CLASSES), images)[0], images
+    own = {"resnet18": {"zero_init_last": False}, "convnext": {"ls_init_value": 0.5}}
+    settings = own.get(name, {"img_size": side, "init_values": 0.5})
+    peer = create_model(PEERS[name], num_classes=CLASSES, **settings).eval()
+    save_for_hf(peer, folder, safe_serialization=True)
+    file = {"pretrained_cfg_overlay": {"file": f"{folder}/model.safetensors", "num_classes": CLASSES}}
+    peer = create_model(PEERS[name], True, num_classes=CLASSES, in_chans=channels, **file, **settings)
+    return peer.eval().to(memory_format=torch.channels_last)
 
 
-def compare(case: str, torch_device: str = "cpu") -> None:
-    backbone, peer, variables, images = setting(case)
-    peer = peer.to(torch_device, memory_format=torch.channels_last)
-    tensor, array = torch.tensor(images, device=torch_device).permute(0, 3, 1, 2), jax.device_put(images)
-    for work, ours, theirs in [
-        ("step", our_step, their_step),
-        ("prediction", our_prediction, their_prediction),
-    ]:
-        for precision, tolerance in PRECISIONS.items():
-            if (
-                precision == "bfloat16"
-                and torch_device == "cpu"
-                and not torch.cpu._is_avx512_bf16_supported()
-            ):
-                continue  # both libraries are faster in float32 then
-            network = Network(backbone, CLASSES, conv_dtype=precision)
-            runs = {"ours": ours(network, variables, array), "timm": theirs(peer, tensor, precision)}
-            found, expected = (run() for run in runs.values())
-            difference = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-            if difference > tolerance * (1 if torch_device == "cpu" else 10):  # a GPU rounds to TF32
-                sys.exit(f"{case}, {work} in {precision}: the outputs differ by {difference:.1e}")
-            mine, timms = median_seconds(runs, rounds=2, repeats=3).values()
-            print(
-                f"{case}, {work} in {precision}: ours {1e3 * mine:.0f} ms ({BATCH / mine:.0f} images/s), "
-                f"timm {1e3 * timms:.0f} ms ({BATCH / timms:.0f} images/s): {timms / mine:.2f}x; "
-                f"the outputs agree to {difference:.0e}",
-                flush=True,
-            )
+def report(title: str, sides: dict[str, Steps], seconds: float) -> None:
+    found = in_turns(sides, seconds)
+    ours, theirs = (min(found[name] for name in found if name.startswith(side)) for side in ("ours", "timm"))
+    times = ", ".join(f"{name} {1e3 * value:.0f} ms" for name, value in found.items())
+    exact = found["timm float32"] / found["ours float32"]
+    print(f"{title}: {times}: {exact:.2f}x in float32, {theirs / ours:.2f}x at each side's best", flush=True)
+
+
+def compare(case: str, folder: str) -> None:
+    name, shape = case.split(":")
+    batch, side, channels = map(int, shape.split("x"))
+    peer, path = make_peer(name, side, channels, folder), Path(folder, "model.safetensors")
+    data = made_up(3 * batch, side, channels)
+    pixels = data[0][:batch]
+    images = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
+    # Without the instructions, both libraries are faster in float32.
+    precisions = list(PRECISIONS)[: 1 + torch.cpu._is_avx512_bf16_supported()]
+
+    ways = {"ours": our_features(path, pixels), "timm": functools.partial(their_features, peer, images)}
+    expected, sides = ways["timm"]("float32"), {}
+    for precision in precisions:
+        for who, way in ways.items():
+            error = np.linalg.norm(way(precision) - expected) / np.linalg.norm(expected)
+            if not error < PRECISIONS[precision]:
+                sys.exit(f"{case}: in {precision}, the features of {who} are off by {error:.1e}")
+            sides[f"{who} {precision}"] = repeated(functools.partial(way, precision))
+    report(f"{case}, prediction", sides, 0.5)
+
+    options = {"pretrained": str(path), "image_size": side, "batch_size": batch}
+    for precision in precisions:
+        sides[f"ours {precision}"] = our_steps(data, "ce", precision=precision, **options)
+        sides[f"timm {precision}"] = repeated(their_step(peer, images, precision))
+    report(f"{case}, step", sides, 3)
+
+
+def peaks() -> str:
+    """The limit that the processor sets."""
+    sides = {}
+    for precision in PRECISIONS:
+        ours, theirs = jax.numpy.ones((2048, 2048), precision), torch.ones(2048, 2048)
+        square = jax.jit(lambda a: jax.numpy.matmul(a, a, preferred_element_type="float32"))
+        theirs = theirs.to(getattr(torch, precision))
+        sides[f"JAX {precision}"] = repeated(lambda a=ours, f=square: f(a).block_until_ready())
+        if precision == "float32" or torch.cpu._is_avx512_bf16_supported():
+            sides[f"PyTorch {precision}"] = repeated(lambda a=theirs: a @ a)
+    return ", ".join(f"{name} {2 * 2048**3 / time / 1e9:.0f}" for name, time in in_turns(sides, 0.1).items())
 
 
 if __name__ == "__main__":
     restart_with_huge_pages()  # for both libraries
     torch.set_flush_denormal(True)  # as XLA does
-    peak_flops()
-    print(f"torch {torch.__version__}")
+    print(f"{processor()}; jax {jax.__version__}; torch {torch.__version__}")
+    print(f"GFLOP/s of one large product: {peaks()}")
     for case in sys.argv[1:] or CASES:
-        compare(case)
+        with tempfile.TemporaryDirectory() as folder:
+            compare(case, folder)

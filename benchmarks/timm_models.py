@@ -23,8 +23,9 @@ except RuntimeError:
         torch.library.define(f"torchvision::{operator}", "(Tensor boxes, Tensor scores, float iou) -> Tensor")
 
 from timm import create_model
+from timm.models._hub import save_for_hf
 
-__all__ = ["create_model", "our_variables"]
+__all__ = ["create_model", "our_variables", "save_for_hf"]
 
 
 def our_variables(

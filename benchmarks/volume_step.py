@@ -6,13 +6,17 @@ A case names the backbone, and the batch, depth, height, width and channels.
 """
 
 import copy
+import functools
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 import torch
 from machine import median_seconds, processor
-from plain_step import CLASSES, our_step, their_step
+from plain_step import CLASSES, DECAY, RATE, their_step
 from timm_models import our_variables
 from torch_volumes import make_network
 
@@ -22,6 +26,33 @@ from morf_jax.backbones.network import Network, trim_kernels
 CASES = ["small:32x32x32x32x1", "resnet18:4x64x64x64x1"]
 LAYOUTS = {"channels first": torch.contiguous_format, "channels last": torch.channels_last_3d}
 TOLERANCE = 1e-3
+OPTIMIZER = optax.chain(optax.add_decayed_weights(DECAY), optax.adam(RATE))
+
+
+def our_step(network: Network, variables: dict[str, Any], images: jax.Array) -> Callable[[], np.ndarray]:
+    """One call is one step under cross-entropy. It returns the outputs."""
+    labels = np.arange(len(images)) % CLASSES
+
+    def loss(params: Any, stats: Any, images: jax.Array) -> tuple[jax.Array, Any]:
+        variables = {"params": params, "batch_stats": stats}
+        outputs, new = network.apply(variables, images, train=True, mutable="batch_stats")
+        return optax.softmax_cross_entropy_with_integer_labels(outputs, labels).mean(), (outputs, new)
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def step(state: Any, images: jax.Array) -> tuple[Any, jax.Array]:
+        params, stats, opt_state = state
+        gradient, (outputs, new) = jax.grad(loss, has_aux=True)(params, stats, images)
+        updates, opt_state = OPTIMIZER.update(gradient, opt_state, params)
+        return (optax.apply_updates(params, updates), new["batch_stats"], opt_state), outputs
+
+    state = jax.jit(lambda v: (v["params"], v["batch_stats"], OPTIMIZER.init(v["params"])))(variables)
+
+    def run() -> np.ndarray:
+        nonlocal state
+        state, outputs = jax.block_until_ready(step(state, images))
+        return np.asarray(outputs)
+
+    return run
 
 
 def compare(case: str) -> None:

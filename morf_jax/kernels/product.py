@@ -49,9 +49,10 @@ def _rounded_product(left: jax.Array, right: jax.Array, plan: _Plan) -> jax.Arra
 
 def _over_rows(a: jax.Array, b: jax.Array, dtype: Any) -> jax.Array:
     """`a.mT @ b`. A long sum with a small result is faster in parts that stay in the cache."""
-    rows, is_small = a.shape[-2], a.shape[-1] * b.shape[-1] <= _SMALL_RESULT
-    sizes = (size for size in range(_PART, _PART // 4, -1) if is_small and not rows % size)
-    size = next(sizes, rows)
+    rows = a.shape[-2]
+    size = next((size for size in range(_PART, _PART // 4, -1) if not rows % size), rows)
+    if size == rows or a.shape[-1] * b.shape[-1] > _SMALL_RESULT:
+        return apart(lambda a, b: _dot(a, b, 0, dtype), unfused(jnp.matrix_transpose, a), b)
 
     def parts(x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:-2], -1, size, x.shape[-1])
