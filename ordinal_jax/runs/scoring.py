@@ -15,6 +15,7 @@ from ordinal_jax.evaluation import joined, scores
 from ordinal_jax.evaluation.characteristics import characteristics_table, summarise
 from ordinal_jax.evaluation.doubts import doubts
 from ordinal_jax.evaluation.flow import flow_table
+from ordinal_jax.evaluation.overlays import unseeing
 from ordinal_jax.evaluation.predictions import Predictions
 from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.evaluation.referral import referral_curve
@@ -54,7 +55,7 @@ def of_run(
 ) -> Findings:
     """`pooled` holds the folds' predictions, under `fold=cv`."""
     predictor, parts = fitting.make_predictor(model), parts_of(splits)
-    scored = {"test": pooled} if pooled else _predict(predictor, dataset, parts, settings)
+    scored = {"test": pooled} if pooled else _predict(model, dataset, parts, settings)
     notes = (*dataset.notes, *splitting.split_notes(dataset, splits, settings))
     return _findings(
         model,
@@ -104,12 +105,15 @@ def _public(settings: Settings) -> dict[str, Any]:
 
 
 def _predict(
-    predictor: Predictor, dataset: Dataset, parts: Mapping[str, np.ndarray], settings: Settings
+    model: StoredModel, dataset: Dataset, parts: Mapping[str, np.ndarray], settings: Settings
 ) -> dict[str, Predictions]:
     names = ["calibration", "validation", *["test"] * (settings.split.score == "test")]
+    models = {
+        name: model if name == "test" else model._replace(arrays=unseeing(model.arrays)) for name in names
+    }
     return {
-        name: predictor.predict(dataset, parts[name])
-        for name in names
+        name: fitting.make_predictor(one).predict(dataset, parts[name])
+        for name, one in models.items()
         if dataset.row_weights(parts[name]).any()
     }
 

@@ -11,12 +11,13 @@ from ordinal_jax.data.joined.source import JoinedSource
 from ordinal_jax.data.sources import Source
 from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation.characteristics import Summary
+from ordinal_jax.evaluation.overlays import STAND_IN
 from ordinal_jax.records import from_json, to_json
 from ordinal_jax.runs import catalogue
 from ordinal_jax.uncertainty.stages import UncertaintySpec
 
-ABOUT_PATIENTS = ("seen", "held_out")
-"""The arrays that have an entry for each row. They never leave a run's folder."""
+ABOUT_PATIENTS = ("seen", "held_out", STAND_IN)
+"""The arrays that have an entry for each row, or tell of a few. They never leave a run's folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
