@@ -76,10 +76,9 @@ def apply_ensemble(method: ModuleType, specs: Sequence[Any], arrays: dict[str, A
 
     `arrays` holds each member's under its number.
     """
-    members = [
-        method.apply(spec, member_arrays(arrays, number), of_member(inputs, number))
-        for number, spec in enumerate(specs)
-    ]
+    fits = [Fitted(spec, member_arrays(arrays, number)) for number, spec in enumerate(specs)]
+    inputs = method.for_members(fits, inputs) if hasattr(method, "for_members") else inputs
+    members = [method.apply(*fit, of_member(inputs, number)) for number, fit in enumerate(fits)]
     stacked = jax.tree.map(lambda *outputs: jnp.stack(outputs, axis=1), *members)
     mean = jax.tree.map(lambda outputs: outputs.mean(1), stacked)
     extras = {name: jax.lax.collapse(array, 1, 3) for name, array in stacked.extras.items()}
