@@ -13,7 +13,7 @@ from ordinal_jax.errors import InputError
 
 WHITE = 2**16 - 1
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Tiles(NamedTuple):
@@ -159,7 +159,7 @@ def fit_picture(picture: np.ndarray, recipe: PixelRules, aspect: float = 1.0) ->
     if picture.shape[2] == 3 and (picture[..., 1:] == picture[..., :1]).all():
         picture = picture[..., :1]
     elif picture.shape[2] == 3 and recipe.grey:
-        picture = np.rint((picture * _LUMA).sum(-1, keepdims=True)).astype(picture.dtype)
+        picture = np.rint((picture * LUMA).sum(-1, keepdims=True)).astype(picture.dtype)
     if picture.shape[:2] == (recipe.height, recipe.width) and aspect == 1:
         return picture
     return np.stack([_fit_plane(plane, recipe, aspect) for plane in np.moveaxis(picture, 2, 0)], -1)

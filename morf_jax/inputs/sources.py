@@ -32,6 +32,8 @@ class PictureSource(ImageSource):
         keep_masks: whether files named like masks were read as images.
     """
 
+    FRONT_END = "morf_jax.front_end:for_pictures"
+
     classes: tuple[str, ...]
     dtype: str
     recipe: PixelRules
@@ -75,6 +77,8 @@ class ScanSource(VolumeSource):
         in_mm: whether the training volumes' spacing was known. That of arrays may have been taken as 1.
         group, group_pattern, keep_masks: the options that said who the patient is, and what a sample.
     """
+
+    FRONT_END = "morf_jax.front_end:for_scans"
 
     classes: tuple[str, ...]
     around: str

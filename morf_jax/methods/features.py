@@ -71,14 +71,20 @@ def for_grading(members: Sequence[Fitted], dataset: Dataset, rows: np.ndarray) -
     attention = np.empty(len(dataset), object)
     attention[rows] = np.fromiter((np.mean(own, axis=0) for own in zip(*weights, strict=True)), object)
     dataset = replace(dataset, cases=replace(dataset.cases, attention=attention))
-    found, places = each[0] if len(each) == 1 else ByMember(each), np.zeros(len(dataset), int)
-    places[rows] = np.arange(len(rows))
-    return giving(dataset, lambda some: jax.tree.map(lambda array: array[places[some]], found))
+    return _of_members(dataset, rows, each)
 
 
 def shortcut(members: Sequence[Fitted], dataset: Dataset, rows: np.ndarray) -> Dataset:
-    """As `for_grading`, with the features that a fit has cached. It writes nothing."""
-    return for_grading(members, _with_known(members, dataset, rows), rows)
+    """As `for_grading`, but always with features, so that one program of the network serves every use.
+
+    It takes those that a fit has cached, and writes nothing.
+    """
+    if (dataset := _with_known(members, dataset, rows)).cases:
+        return for_grading(members, dataset, rows)
+    networks = members[: 1 if members[0].spec.frozen else None]
+    return _of_members(
+        dataset, rows, tuple(of_rows(spec, arrays, dataset, rows) for spec, arrays in networks)
+    )
 
 
 def embed(members: Sequence[Fitted], dataset: Dataset) -> np.ndarray:
@@ -90,6 +96,12 @@ def embed(members: Sequence[Fitted], dataset: Dataset) -> np.ndarray:
             for spec, arrays in members[: 1 if alike else None]
         ]
     )
+
+
+def _of_members(dataset: Dataset, rows: np.ndarray, each: tuple[Features, ...]) -> Dataset:
+    found, places = each[0] if len(each) == 1 else ByMember(each), np.zeros(len(dataset), int)
+    places[rows] = np.arange(len(rows))
+    return giving(dataset, lambda some: jax.tree.map(lambda array: array[places[some]], found))
 
 
 def _of_images(spec: NetworkSpec, arrays: dict[str, Any], images: Dataset, rows: np.ndarray) -> Features:

@@ -20,6 +20,7 @@ from ordinal_jax.data.sources import ImageSource, VolumeSource
 from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.report import planes
 from ordinal_jax.report.page import Card
+from ordinal_jax.training.compiling import effort
 
 _THUMBNAIL_SIDE, _PLANE_SIDE = 160, 320
 _TITLE_LENGTH = 24
@@ -80,8 +81,9 @@ def saliency(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.nda
         probabilities = predictor.apply(arrays, one).probabilities[0]
         return probabilities @ jnp.arange(len(probabilities))
 
-    gradient, arrays = jax.jit(jax.grad(expected_class)), jax.device_put(predictor.arrays)
     images = image_of(inputs).astype(np.float32).clip(black + margin, white - margin)
+    gradient = jax.jit(jax.grad(expected_class), compiler_options=effort(images.size))
+    arrays = jax.device_put(predictor.arrays)
     each = [jax.tree.map(operator.itemgetter(place), inputs) for place in range(len(rows))]
     gradients = np.stack([gradient(image, row, arrays) for image, row in zip(images, each, strict=True)])
     means = images.mean(tuple(range(1, images.ndim - 1)), float, keepdims=True)
