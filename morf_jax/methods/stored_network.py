@@ -17,6 +17,7 @@ from ordinal_jax.uncertainty import familiarity
 
 _SCALES = 4
 _FLAT = 1e-3
+_AT_ONCE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,13 +80,22 @@ def network_outputs(
 def _pooled(spec: NetworkSpec, arrays: dict[str, Any], images: Any) -> Features:
     forward = functools.partial(features_of, spec.of_backbone(), backbone_of(arrays))
     if isinstance(images, Bag):
-        each = forward(jax.lax.collapse(images.images, 0, 2))
+        each = _in_turns(forward, jax.lax.collapse(images.images, 0, 2))
         by_case = Features(*(array.reshape(*images.images.shape[:2], array.shape[1]) for array in each))
         with jax.default_matmul_precision("highest"):
             return pool(arrays.get("attention"), by_case)[0]
     if "attention" in arrays:
         raise TypeError("This model grades cases. Give it a Bag of each one's images.")
     return forward(images)
+
+
+def _in_turns(forward: Any, images: jax.Array) -> Features:
+    """A few images at a time, since an exported model may get thousands."""
+    count = images.shape[0]
+    size, rows = jax.core.min_dim(count, _AT_ONCE), jnp.arange(count)
+    turns = jnp.arange((count + size - 1) // size)[:, None] * size + jnp.arange(size)
+    found = jax.lax.map(lambda own: forward(jnp.take(images, own, 0, mode="clip")), turns)
+    return Features(*(array[rows // size, rows % size] for array in found))
 
 
 def backbone_of(arrays: dict[str, Any]) -> dict[str, Any]:
