@@ -9,7 +9,7 @@ import pandas as pd
 from ordinal_jax.data.tables.writing import unescape, write_csv
 from ordinal_jax.errors import InputError
 from ordinal_jax.evaluation.review import review_table
-from ordinal_jax.files import write_json
+from ordinal_jax.files import replacing, write_json
 from ordinal_jax.method import Diagnostics
 from ordinal_jax.notes import Note
 from ordinal_jax.progress import log
@@ -17,6 +17,7 @@ from ordinal_jax.report.findings import Findings
 from ordinal_jax.report.wording import score_lines
 from ordinal_jax.runs import migrate, run_folder
 from ordinal_jax.runs.run_folder import CASES, INDEX, METRICS, REPORT
+from ordinal_jax.training.compiling import meanwhile
 
 
 def collect(findings: Findings) -> Diagnostics:
@@ -34,8 +35,12 @@ def write_results(workdir: Path, findings: Findings) -> None:
 
     write_diagnostics(workdir, collect(findings))
     write_json(workdir / METRICS, findings.metrics)
-    write_cases(workdir / CASES, findings)
-    write_report(workdir / REPORT, findings)
+    with replacing(workdir / REPORT) as partial:
+        drawing = meanwhile(lambda: write_report(partial, findings))  # while the heat maps compile
+        try:
+            write_cases(workdir / CASES, findings)
+        finally:
+            drawing.result()
 
 
 def log_scores(workdir: Path, metrics: dict[str, Any]) -> None:
