@@ -79,6 +79,8 @@ class Entry:
     Its `ensemble_columns(extras)`, if any, gives an ensemble's `Outputs.columns` in place of their mean.
     Its `embed(members, dataset)`, if any, serves `Model.embed`, and its `shortcut(members, dataset, rows)`
     gives a dataset on which `apply` answers those rows alike, but faster.
+    Its `shared(fitted)`, if any, gives the arrays that all folds have alike, which their ensemble stores
+    once, and its pure `for_members(members, inputs)` does once what they would all do to their inputs.
     Its `fit_for_scores(dataset, split, options) -> Fitted`, if any, serves where a refit gives the tables.
     Its `format_tables(tables) -> str`, if any, is what a run prints of its estimates.
 
