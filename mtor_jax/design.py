@@ -62,9 +62,19 @@ def formula_of(source: TableSource) -> Formula:
 
 
 def evaluate(xp: ModuleType, programs: Sequence[Program], columns: Any) -> Any:
-    """`(rows, features)` in the columns' own units, with `xp` as `numpy` or `jax.numpy`."""
+    """`(rows, features)` in the columns' own units, with `xp` as `numpy` or `jax.numpy`.
+
+    Programs that differ only in their levels run as one, so that a column of many levels compiles quickly.
+    """
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    for place, program in enumerate(programs):
+        key = ((step.operation, step.values[:: 2 if step.operation == "level" else 1]) for step in program)
+        alike.setdefault(tuple(key), []).append(place)
     with np.errstate(all="ignore"):
-        return xp.stack([_run(xp, program, columns) + xp.zeros(columns.shape[0]) for program in programs]).T
+        parts = [_run(xp, [programs[place] for place in places], columns) for places in alike.values()]
+    order = np.argsort(np.concatenate(list(alike.values())))
+    features = xp.concatenate(parts, axis=1)
+    return features if (np.diff(order) == 1).all() else xp.take(features, order, axis=1, mode="clip")
 
 
 def standardise(xp: ModuleType, arrays: Mapping[str, Any], features: Any) -> Any:
@@ -73,20 +83,20 @@ def standardise(xp: ModuleType, arrays: Mapping[str, Any], features: Any) -> Any
     return xp.where(xp.isfinite(scaled), scaled, 0)
 
 
-def _run(xp: ModuleType, program: Program, columns: Any) -> Any:
+def _run(xp: ModuleType, programs: Sequence[Program], columns: Any) -> Any:
     stack: list[Any] = []
-    for step in program:
+    for number, step in enumerate(programs[0]):
         match step.operation, step.values:
             case "number", (value,):
                 stack.append(xp.asarray(value))
             case "column", (place, fill, offset):
-                cells = columns[:, int(place)].astype(float if xp is np else xp.float32)
+                cells = columns[:, int(place), None].astype(float if xp is np else xp.float32)
                 stack.append(xp.where(xp.isnan(cells), fill, cells) + offset)
-            case "level", (place, code, reference):
-                cells = columns[:, int(place)]
-                stack.append(1.0 * (xp.where(cells >= 0, cells, reference) == code))
+            case "level", (place, _, reference):
+                cells, codes = columns[:, int(place), None], [own[number].values[1] for own in programs]
+                stack.append(1.0 * (xp.where(cells >= 0, cells, reference) == np.array(codes, np.float32)))
             case "absent", (place,):
-                stack.append(1.0 * xp.isnan(columns[:, int(place)]))
+                stack.append(1.0 * xp.isnan(columns[:, int(place), None]))
             case "bend", (knot, first, before, last) if stack:
                 stack.append(_bend(xp, stack.pop(), knot, first, before, last))
             case name, () if name in FUNCTIONS and stack:
@@ -99,7 +109,7 @@ def _run(xp: ModuleType, program: Program, columns: Any) -> Any:
                 raise InputError(f"The model's formula has the unknown step {step.operation[:40]!r}.")
     if len(stack) != 1:
         raise InputError("The steps of the model's formula do not give one feature, so it is damaged.")
-    return stack.pop()
+    return stack.pop() + xp.zeros((columns.shape[0], len(programs)))
 
 
 def _bend(xp: ModuleType, x: Any, knot: float, first: float, before: float, last: float) -> Any:

@@ -1,6 +1,6 @@
 """A dataset's rows as numbers: for fitting, and inside a stored model's `apply`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from mtor_jax.design import Design, Program, evaluate, fit_design, standardise
 from mtor_jax.rows import Rows, blocks
 from ordinal_jax.data.columns.disclosure import as_patients
 from ordinal_jax.data.columns.preprocessing import (
+    LEVEL,
     PreprocessingSpec,
     describe_features,
     design_matrix,
@@ -77,6 +78,27 @@ class Encoding(NamedTuple):
         features = self.features(columns) * scale
         features += centre
         return np.abs(np.rint(features), out=features, where=level > 0)
+
+    def at_levels(
+        self, columns: np.ndarray, place: int, codes: Iterable[int]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """With each of these levels in all rows: the places and the values of the features that hold it."""
+        arrays, columns = self.preprocessing.arrays, columns.copy()
+        levels = np.where((arrays["place"] == place) & (arrays["kind"] == LEVEL), arrays["constant"], -1)
+        if self.design:
+            steps = (
+                {s.values[0]: s.values[1] for s in own if s.operation == "level"}
+                for own in self.design.programs
+            )
+            levels = np.array([own.get(place, -1) for own in steps])
+        elif self.splines:
+            levels = levels[self.splines.arrays["source"]]
+        for code in codes:
+            own, columns[:, place] = np.flatnonzero(levels == code), code
+            if self.design and len(own):
+                yield own, evaluate(np, [self.design.programs[feature] for feature in own], columns)
+            else:
+                yield own, np.ones((len(columns), len(own)))
 
     def rows(self, index: np.ndarray) -> Rows:
         dataset = self.dataset

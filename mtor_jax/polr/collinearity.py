@@ -1,10 +1,11 @@
 """Finds the features that others determine."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from mtor_jax.polr import sparse
 from mtor_jax.rows import blocks
 
 _DETERMINED = 1e-9  # the share of a feature's variance that is its own; float32 columns leave about 1e-13
@@ -24,9 +25,11 @@ class Collinearity(NamedTuple):
     inflation: np.ndarray
 
 
-def moments(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(features: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted means, and the weighted sums of the products of the deviations from them."""
     centre, squares = weights @ features / weights.sum(), np.zeros((features.shape[1],) * 2)
+    if not isinstance(features, np.ndarray):
+        return centre, sparse.squares(features, weights) - weights.sum() * np.outer(centre, centre)
     for block in blocks(len(features)):
         scaled = (features[block] - centre) * np.sqrt(weights[block, None])
         squares += scaled.T @ scaled
@@ -37,8 +40,8 @@ def find_collinearity(features: np.ndarray, weights: np.ndarray) -> Collinearity
     """A Cholesky factorisation of the correlations that passes over each feature with nothing of its own."""
     count = features.shape[1]
     varies = np.ptp(features, axis=0) > 0
-    squares = moments(features, weights)[1]
-    norms = np.where(varies, np.sqrt(np.diag(squares)), np.inf)
+    squares = moments(found.matrix if (found := sparse.as_sparse(features)) else features, weights)[1]
+    norms = np.sqrt(np.where(varies, np.diag(squares), np.inf))
     correlation, root = squares / np.outer(norms, norms), np.zeros((count, count))
     kept, partners = np.zeros(count, bool), [set[int]() for _ in range(count)]
     for feature in np.flatnonzero(varies):

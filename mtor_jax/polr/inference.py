@@ -11,6 +11,7 @@ import scipy.sparse
 import scipy.special
 
 from mtor_jax.polr.likelihood import membership
+from mtor_jax.polr.sparse import MANY, as_sparse, squares
 
 
 @dataclass(frozen=True)
@@ -185,12 +186,13 @@ def _sandwich(parts: Sequence[tuple[Estimates, np.ndarray]]) -> np.ndarray:
     A group that is alone in its stratum is held against the mean of all, which is 0.
     """
     strata, blocks = parts[0][0].strata, []
+    apart = len(parts) > 1 and not parts[0][0].logistic  # Each task has few of the groups.
     size = max(np.asarray(model.groups).max() + 1 for model, _ in parts) if strata is None else len(strata)
     for model, own in parts:
         moves = membership(np.asarray(model.groups), size) @ model.influence(np.eye(len(model.fitted))[own])
         moves *= np.sqrt(1 + 1 / max(model.df, 1)) if strata is None else 1
-        blocks.append(scipy.sparse.csr_array(moves) if len(parts) > 1 else moves)
-    sums = scipy.sparse.hstack(blocks) if len(parts) > 1 else blocks[0]
+        blocks.append(scipy.sparse.csr_array(moves) if apart else moves)
+    sums = scipy.sparse.hstack(blocks) if apart else np.hstack(blocks)
     if strata is None:
         return scipy.sparse.csr_array(sums.T @ sums).toarray()
     sizes = np.bincount(strata)
@@ -208,9 +210,11 @@ def levers(features: np.ndarray, inverse: np.ndarray) -> np.ndarray:
 
 def _brant(parts: Sequence[tuple[Estimates, np.ndarray]]) -> np.ndarray:
     """The answers at two cuts have the covariance `min(p, q) - p q`, where `p` and `q` are their chances."""
-    each = [
-        (model.logistic[1][:, None], levers(model.logistic[0], model.inverse[:, own]))
-        for model, own in parts
-        if model.logistic
-    ]
-    return np.block([[a.T @ ((np.minimum(p, q) - p * q) * b) for q, b in each] for p, a in each])
+    each = [(*model.logistic, model.inverse[:, own]) for model, own in parts if model.logistic]
+    features, count = each[0][0], each[0][0].shape[1]
+    if len(parts[0][1]) >= MANY and (found := as_sparse(features)):
+        rows = scipy.sparse.hstack([found.matrix, np.ones((len(features), 1))], "csr")
+        own = [(p, np.vstack([a[:count], levers(found.origin[None], a)])) for _, p, a in each]
+        return np.block([[a.T @ squares(rows, np.minimum(p, q) - p * q) @ b for q, b in own] for p, a in own])
+    own = [(p[:, None], levers(features, a)) for _, p, a in each]
+    return np.block([[a.T @ ((np.minimum(p, q) - p * q) * b) for q, b in own] for p, a in own])

@@ -13,6 +13,7 @@ import scipy.special
 from scipy.sparse import csr_array, diags_array
 
 from mtor_jax.polr.links import row_derivatives
+from mtor_jax.polr.sparse import squares
 from mtor_jax.rows import blocks
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
@@ -48,7 +49,7 @@ class Likelihood:
     """
 
     link: str
-    features: np.ndarray
+    features: Matrix
     ends: tuple[Matrix, Matrix]
     beyond: tuple[np.ndarray, np.ndarray]
     weights: np.ndarray
@@ -154,9 +155,12 @@ class Derivatives:
         by_low = _scaled(low_low, below) + _scaled(low_up, above)
         by_up = _scaled(low_up, below) + _scaled(up_up, above)
         bends, first = (low_low + 2 * low_up + up_up)[:, None], np.zeros((features.shape[1],) * 2)
-        for block in blocks(len(features)):
-            first += features[block].T @ (bends[block] * features[block])
-        mixed, rest = -((by_low + by_up).T @ features).T, below.T @ by_low + above.T @ by_up
+        if isinstance(features, np.ndarray):
+            for block in blocks(len(features)):
+                first += features[block].T @ (bends[block] * features[block])
+        else:
+            first = squares(features, bends[:, 0])
+        mixed, rest = -dense((by_low + by_up).T @ features).T, below.T @ by_low + above.T @ by_up
         if not self.posterior:
             return first, mixed, rest
         whole = np.block([[first, mixed], [mixed.T, dense(rest)]]) + self._of_clusters(self.posterior)
@@ -175,7 +179,7 @@ class Derivatives:
         for node, shares in enumerate(posterior.shares.T):
             by_low, by_up = posterior.parts[:2, :, node]
             both, rest = by_low + by_up, of.members @ (_scaled(by_low, below) + _scaled(by_up, above))
-            sums = np.c_[-(of.members @ _scaled(both, of.features)), dense(rest)]
+            sums = np.c_[-dense(of.members @ _scaled(both, of.features)), dense(rest)]
             sums[:, place] = -(of.members @ both) * posterior.nodes[:, node]
             added -= sums.T @ (shares[:, None] / of.outer * sums)
             mean += shares[:, None] * sums

@@ -4,17 +4,19 @@ Where features separate the grades, the likelihood rises for ever along some dir
 there vanishes. The parameters that those directions leave alone still converge, and keep their meaning.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, diags_array
 from scipy.sparse.linalg import splu
 
 from mtor_jax.polr.collinearity import moments
 from mtor_jax.polr.likelihood import Derivatives, Likelihood, Matrix, dense
 from mtor_jax.polr.links import LINKS
+from mtor_jax.polr.sparse import as_sparse
 from mtor_jax.rows import blocks
 
 _MAX_STEPS = 200
@@ -62,13 +64,27 @@ class _Curvature:
         """Moves of the front, with those by which the other cuts follow them."""
         return np.concatenate([moves, -self._follow @ moves])
 
-    def step(self, gradient: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Newton's step within the span of `basis`. It leads downhill where the curvature is negative too."""
-        front, rest = np.split(gradient, [len(self.front)])
-        curvatures, directions = np.linalg.eigh(basis.T @ self.front @ basis)
-        directions = basis @ directions
-        lengths = (front - rest @ self._follow) @ directions / np.maximum(np.abs(curvatures), self._least)
-        return self.whole(directions @ lengths) + np.r_[np.zeros(len(front)), self._solve(rest)]
+    def stepper(self, basis: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+        """From a gradient to Newton's step within the span of `basis`, if any.
+
+        It leads downhill where the curvature is negative too.
+        """
+        inner = self.front if basis is None else basis.T @ self.front @ basis
+        try:
+            root = scipy.linalg.cho_factor(inner + self._least * np.eye(len(inner)))
+        except np.linalg.LinAlgError:
+            curvatures, directions = np.linalg.eigh(inner)
+            floor = self._least + _ROUNDING * np.abs(curvatures).max()
+            root = scipy.linalg.cho_factor(directions * (np.abs(curvatures) + floor) @ directions.T)
+
+        def step(gradient: np.ndarray) -> np.ndarray:
+            front, rest = np.split(gradient, [len(self.front)])
+            pull = front - rest @ self._follow
+            moves = scipy.linalg.cho_solve(root, pull if basis is None else pull @ basis)
+            moves = moves if basis is None else basis @ moves
+            return self.whole(moves) + np.r_[np.zeros(len(front)), self._solve(rest)]
+
+        return step
 
 
 class _Place(NamedTuple):
@@ -79,12 +95,16 @@ class _Place(NamedTuple):
 
 
 class _Search(NamedTuple):
-    """The likelihood of whitened features. `back` maps the front of its points to the model's parameters."""
+    """The likelihood of whitened features. `back` maps the front of its points to the model's parameters.
+
+    Sparse features are only scaled. The `metric` then measures a move as if they were white.
+    """
 
     likelihood: Likelihood
     back: np.ndarray
     penalty: np.ndarray
     start: np.ndarray
+    metric: np.ndarray | None
 
     def place(self, point: np.ndarray) -> _Place | None:
         if (at := self.likelihood.at(point)) is None:
@@ -94,19 +114,18 @@ class _Search(NamedTuple):
         return found if np.isfinite(found.loss) and np.isfinite(at.parts).all() else None
 
     def descend(
-        self, here: _Place, basis: np.ndarray, curvature: _Curvature | None = None
+        self, here: _Place, basis: np.ndarray | None = None, curvature: _Curvature | None = None
     ) -> tuple[_Place, _Curvature, np.ndarray]:
         """The last place, the curvature, and the step that would come next.
 
         A given `curvature` serves for as long as the steps shrink fast, which spares most of the work.
         """
-        borrowed, last = curvature is not None, np.inf
+        borrowed, last, newton = curvature is not None, np.inf, curvature and curvature.stepper(basis)
         for _ in range(_MAX_STEPS):
-            if not (
-                borrowed and curvature and here.gradient @ curvature.step(here.gradient, basis) < last / 5
-            ):
+            if not (borrowed and newton and here.gradient @ newton(here.gradient) < last / 5):
                 curvature = _Curvature(here.at, self.penalty)
-            step = curvature.step(here.gradient, basis)
+                newton = curvature.stepper(basis)
+            step = newton(here.gradient)
             if (last := here.gradient @ step) < (1e-6 if borrowed else _TOLERANCE):
                 break
             # The nodes of a quadrature move with the point, so its loss is not quite its gradient's.
@@ -169,10 +188,10 @@ def maximise(model: Model, ridge: np.ndarray | None = None) -> Maximum:
     search, total = _prepare(model, ridge), model.weights.sum()
     size, start = len(search.back), search.place(search.start)
     assert start is not None
-    end, curvature, step = search.descend(start, np.eye(size))
+    end, curvature, step = search.descend(start)
     likelihood, count = search.likelihood, model.features.shape[1]
     still_moving = np.abs(np.r_[likelihood.features @ step[:count], step[count:]]).max() > 0.1
-    curvatures, directions = np.linalg.eigh(curvature.front)
+    curvatures, directions = scipy.linalg.eigh(curvature.front, search.metric)
     flat = (still_moving & (curvatures < _FLAT * total)) | (curvatures < 0)
     roots = directions / np.sqrt(np.maximum(curvatures, _ROUNDING * total))
     intercepts = np.empty((0, 2))
@@ -195,7 +214,14 @@ def _prepare(model: Model, ridge: np.ndarray | None) -> _Search:
     shown = np.arange(top) if model.shown is None else model.shown
     count, width, cuts = model.features.shape[1], freed.shape[1], len(shown)
     ridges = np.split(np.zeros(count + width) if ridge is None else ridge, [count])
-    features, whiten, centre = _whitened(model.features, weights, ridges[0])
+    features: Matrix
+    if sparse := as_sparse(model.features):
+        means, squares = moments(sparse.matrix, weights)
+        covariance = (squares + np.diag(ridges[0])) / weights.sum()
+        factors = np.diag(covariance) ** -0.5
+        features, whiten, centre = sparse.matrix @ diags_array(factors), np.diag(factors), sparse.origin
+    else:
+        features, whiten, centre = _whitened(model.features, weights, ridges[0])
     freed, whiten_freed, centre_freed = _whitened(freed, weights, ridges[1])
 
     first, clustered = cuts * width, model.clusters is not None
@@ -223,7 +249,14 @@ def _prepare(model: Model, ridge: np.ndarray | None) -> _Search:
     centres = np.c_[np.tile(centre, (cuts, 1)), np.kron(np.eye(cuts), centre_freed)]
     back[len(slopes) : len(slopes) + cuts, : len(slopes)] = centres @ slopes
     pulls = np.r_[ridges[0], np.tile(ridges[1], cuts), np.zeros(cuts + clustered)]
-    return _Search(likelihood, back, back.T @ (pulls[:, None] * back), np.r_[np.zeros(count), rest])
+    pulled, metric = back[pulls > 0], None
+    if sparse:
+        metric, centring = np.eye(len(back)), np.eye(len(back))
+        metric[:count, :count] = covariance * np.outer(factors, factors)
+        centring[len(slopes) : len(slopes) + cuts, :count] = -means * factors
+        metric = centring.T @ metric @ centring
+    penalty = pulled.T @ (pulls[pulls > 0, None] * pulled)
+    return _Search(likelihood, back, penalty, np.r_[np.zeros(count), rest], metric)
 
 
 def _whitened(features: np.ndarray, weights: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -68,19 +68,41 @@ class _Task:
         for rows, model in zip(self.samples, self.fit.estimates, strict=True):
             columns = np.array(rows.columns, float)
             columns[:, place] = columns[:, place] + rise if np.isnan(value) else value
-            found.append(self.mean(model, self.encoding.in_units(columns), rows.weights / rows.weights.sum()))
+            features = self.encoding.in_units(columns)
+            found.append(self.mean(model, rows, np.arange(features.shape[1]), features))
         return found
 
-    def mean(self, model: Estimates, features: np.ndarray, weights: np.ndarray) -> _Mean:
-        layout, cuts = self.plan.layout, self.cuts
-        margins = layout.margins(model.fitted, features)[:, cuts]
+    def level_means(self, place: int, column: Column) -> dict[str, list[_Mean]]:
+        """The same for each level that occurs. The features of the other columns are made only once."""
+        codes = np.unique(self.columns[:, place][self.columns[:, place] >= 0]).astype(int)
+        found: list[list[_Mean]] = [[] for _ in codes]
+        for rows, model in zip(self.samples, self.fit.estimates, strict=True):
+            columns = np.array(rows.columns, float)
+            columns[:, place] = len(column.levels or ())  # No level has this code.
+            rest = self.encoding.in_units(columns)
+            rest = rest[:, (others := np.flatnonzero(rest.any(0)))]
+            for means, (own, values) in zip(
+                found, self.encoding.at_levels(columns, place, codes), strict=True
+            ):
+                means.append(self.mean(model, rows, np.r_[others, own], np.c_[rest, values]))
+        return {(column.levels or ())[code]: means for code, means in zip(codes, found, strict=True)}
+
+    def mean(self, model: Estimates, rows: Sample, places: np.ndarray, features: np.ndarray) -> _Mean:
+        """`features` are those at these `places`, and all others are 0."""
+        layout, cuts, weights = self.plan.layout, self.cuts, rows.weights / rows.weights.sum()
+        coef = np.tile(model.fitted[: len(layout.freed)], (len(cuts), 1))
+        coef[:, layout.freed] += model.fitted[layout.by_cut[cuts]]
+        margins = features @ coef[:, places].T - model.fitted[layout.cuts[cuts]]
         risks, slopes, by_spread = marginal(self.plan.link, model.fitted[-1], margins)
-        by_feature, each = (weights[:, None] * slopes).T @ features, np.arange(len(cuts))
-        gradients = np.zeros((len(cuts), layout.size))
-        gradients[:, : features.shape[1]] = by_feature
-        gradients[each[:, None], layout.by_cut[cuts]] = by_feature[:, layout.freed]
+        gradients, means, each = (
+            np.zeros((len(cuts), layout.size)),
+            np.zeros(coef.shape[1]),
+            np.arange(len(cuts)),
+        )
+        gradients[:, places], means[places] = (weights[:, None] * slopes).T @ features, weights @ features
+        gradients[each[:, None], layout.by_cut[cuts]] = gradients[:, np.flatnonzero(layout.freed)]
         gradients[each, layout.cuts[cuts]], gradients[:, -1] = -weights @ slopes, weights @ by_spread
-        return _Mean(weights @ risks, gradients, weights @ features)
+        return _Mean(weights @ risks, gradients, means)
 
     def standing(self, first: list[_Mean], second: list[_Mean]) -> tuple[bool, bool]:
         """Whether the coefficients of all the features that differ are known, and whether testable."""
@@ -91,10 +113,6 @@ class _Task:
             one.testable[places].all() for one in models
         )
 
-    def levels(self, place: int, column: Column) -> dict[str, int]:
-        codes = np.unique(self.columns[:, place][self.columns[:, place] >= 0]).astype(int)
-        return {(column.levels or ())[code]: code for code in codes}
-
     def differences(
         self, place: int, column: Column, step: float, reference: str | None
     ) -> Iterator[dict[str, Any]]:
@@ -102,9 +120,8 @@ class _Task:
             values = np.unique(self.columns[:, place][~np.isnan(self.columns[:, place])])
             low = float(values[0]) if np.diff(values).tolist() == [step] else np.nan  # codes, as 0 and 1
             base, changes = self.means(place, low), {"": self.means(place, low + step, step)}
-        elif reference in (levels := self.levels(place, column)):
-            base = self.means(place, levels.pop(reference))
-            changes = {level: self.means(place, code) for level, code in levels.items()}
+        elif reference in (changes := self.level_means(place, column)):
+            base = changes.pop(reference)
         else:
             return
         sums = np.r_[np.eye(len(self.cuts)), [np.diff(self.fit.grades)]]
@@ -126,15 +143,14 @@ class _Task:
         """Each grade's probability at each level or usual value and, along a spline, the change in score."""
         values = self.columns[:, place].astype(float) + column.offset
         if column.levels is not None:
-            points: dict[Any, float] = dict(self.levels(place, column))
+            means: dict[Any, list[_Mean]] = self.level_means(place, column)
         else:
             low, high = usual_range(values, as_patients(self.fit.rows.group_codes())) or (0, 0)
             if low >= high:
                 return
             median = float(np.clip(rounded(np.nanmedian(values), high - low, 3), low, high))
             grid = np.unique(np.r_[rounded(np.linspace(low, high, _POINTS), high - low, 3), median])
-            points = {value: value - column.offset for value in grid.tolist()}
-        means = {name: self.means(place, value) for name, value in points.items()}
+            means = {value: self.means(place, value - column.offset) for value in grid.tolist()}
         if len(means) < 2 or not all(
             self.standing(next(iter(means.values())), one)[0] for one in means.values()
         ):
