@@ -165,7 +165,10 @@ class _Builder:
     def __init__(self, dataset: Dataset, rows: np.ndarray, preprocessing: Fitted) -> None:
         self.source, self.arrays = dataset.source_as(TableSource), preprocessing.arrays
         self.formula, self.described = formula_of(self.source), preprocessing.spec.features
-        self.columns, self.patients = dataset.take(rows)["columns"], as_patients(dataset.groups[rows])
+        self.columns, self.patients = (
+            dataset.take(rows)["columns"],
+            as_patients(dataset.groups[rows], self.source),
+        )
         self.places = {column.name: place for place, column in enumerate(self.source.columns)}
         self.knots: dict[str, tuple[float, ...]] = {}
 
@@ -238,6 +241,6 @@ class _Builder:
             if len(knots := np.unique(rounded(knots, values.std(), FINE_DIGITS))) >= 3:
                 return tuple(knots.tolist())
         raise InputError(
-            f"In `formula`, {factor.name} has too few different values for three knots. Leave the spline "
-            f"out, or write the knots, as in rcs({factor.inner}, [1, 2, 4])."
+            f"In `formula`, {factor.name} has too few different values or patients for three knots. Leave "
+            f"the spline out, or write the knots, as in rcs({factor.inner}, [1, 2, 4])."
         )

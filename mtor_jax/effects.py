@@ -23,7 +23,7 @@ def curves_table(encoding: Encoding, index: np.ndarray, effects: Effects) -> pd.
     """
     dataset, described, parts = encoding.dataset, encoding.described, []
     index = index[dataset.row_weights(index) > 0]
-    inputs, patients = dataset.take(index), as_patients(dataset.groups)[index]
+    inputs, patients = dataset.take(index), as_patients(dataset.groups, dataset.source)[index]
     tasks = inputs["task"] * (not encoding.pooled)
     for column, cells in zip(dataset.source_as(TableSource).columns, inputs["columns"].T, strict=True):
         stretches = described[(described["column"] == column.name) & (described["level"] == "")]

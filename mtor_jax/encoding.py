@@ -142,9 +142,8 @@ def fit_encoding(
     if knots:
         sample = np.sort(np.random.default_rng(0).permutation(split.train)[:_SPLINE_ROWS])
         features = design_matrix(preprocessing, dataset, sample)
-        patients = (
-            None if dataset.source_as(TableSource).exact_quantiles else as_patients(dataset.groups)[sample]
-        )
+        source = dataset.source_as(TableSource)
+        patients = None if source.exact_quantiles else as_patients(dataset.groups, source)[sample]
         splines = fit_splines(features, _described(preprocessing), knots, patients)
     return Encoding(dataset, preprocessing, splines, pooled=setting == "global")
 

@@ -23,7 +23,9 @@ def public_table(findings: Findings, name: str, folds: bool = False) -> pd.DataF
         return None
     if "task" not in table or dataset.tasks is None:
         return table
-    patients = count_patients(dataset.tasks, as_patients(dataset.groups), len(dataset.task_names))
+    patients = count_patients(
+        dataset.tasks, as_patients(dataset.groups, dataset.source), len(dataset.task_names)
+    )
     table = table[~table["task"].isin(np.array(dataset.task_names)[patients < LEAST_PATIENTS])]
     return table.reset_index(drop=True) if len(table) else None
 

@@ -183,7 +183,10 @@ def _intercepts(study: Study, task: int, fit: TaskFit) -> np.ndarray:
             dataset.take(rows)["cluster"],
             np.unique(np.asarray(fit.rows.clusters), return_inverse=True)[1],
         )
-        enough = count_patients(codes, as_patients(dataset.groups)[rows], named + 1) >= LEAST_PATIENTS
+        enough = (
+            count_patients(codes, as_patients(dataset.groups, dataset.source)[rows], named + 1)
+            >= LEAST_PATIENTS
+        )
         if dataset.source_as(TableSource).group == dataset.source_as(TableSource).cluster:
             enough = np.bincount(codes, minlength=named + 1) >= LEAST_PATIENTS
         shown = enough[codes] & (codes < named)

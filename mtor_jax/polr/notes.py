@@ -123,7 +123,7 @@ def _gap_notes(study: Study, options: PolrOptions) -> Iterator[Note]:
 def doubts(study: Study, fits: Mapping[str, TaskFit], estimates: pd.DataFrame) -> list[Note]:
     """`estimates` is as `tables.estimates` gives it."""
     dataset, plan = study.dataset, study.plan
-    counts = count_patients(np.asarray(dataset.tasks), as_patients(dataset.groups), len(fits))
+    counts = count_patients(np.asarray(dataset.tasks), as_patients(dataset.groups, dataset.source), len(fits))
     patients = dict(zip(fits, counts, strict=True))
     if plan.link == "logit":
         estimates = pd.concat([odds_ratios(estimates), estimates[estimates["curved"]]])

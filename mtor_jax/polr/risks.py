@@ -145,7 +145,8 @@ class _Task:
         if column.levels is not None:
             means: dict[Any, list[_Mean]] = self.level_means(place, column)
         else:
-            low, high = usual_range(values, as_patients(self.fit.rows.group_codes())) or (0, 0)
+            patients = as_patients(self.fit.rows.group_codes(), self.encoding.dataset.source)
+            low, high = usual_range(values, patients) or (0, 0)
             if low >= high:
                 return
             median = float(np.clip(rounded(np.nanmedian(values), high - low, 3), low, high))

@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+from ordinal_jax.data.classes import name_key
 from ordinal_jax.data.tables.numbers import is_missing
 from ordinal_jax.data.tables.table import Table
+from ordinal_jax.notes import info
 from ordinal_jax.options import FOLDS
 
 _PATIENT = "patients?|patienten|paciente|paziente"
@@ -39,6 +42,31 @@ def patient_column(names: Iterable[str]) -> str | None:
     plain = {name: _plain(name) for name in names}
     found = (name for spelling in _SPELLINGS for name, text in plain.items() if re.fullmatch(spelling, text))
     return next(found, None)
+
+
+def names_patients(column: str) -> bool:
+    """Whether rows that share a value of this column are one patient's."""
+    return bool(patient_column([column]) or re.fullmatch(_CASE, _plain(column)))
+
+
+def with_patients_completed(table: Table, columns: Sequence[str]) -> Table:
+    """Fills the gaps in the first of these columns, which all name the patient, from the others.
+
+    A row joins the patient who has its other name elsewhere. A column that lumps patients is passed over.
+    """
+    for other in columns[1:]:
+        own, theirs = (table.text(name).mask(is_missing(table.frame[name])) for name in (columns[0], other))
+        both, gaps = own.notna() & theirs.notna(), own.isna() & theirs.notna()
+        if not gaps.any() or 2 * theirs[both].nunique() < own[both].nunique():
+            continue
+        keys = theirs.map(name_key, na_action="ignore")
+        found = keys.map(own[both].groupby(keys[both]).first()).fillna(f"{other} " + keys.astype(str))
+        frame = table.frame.copy(deep=False)
+        frame[columns[0]] = own.mask(gaps, found).fillna("")
+        template = "{count:,} rows have no {column!r}, so {other!r} tells their patient."
+        note = info("patients_completed", template, count=gaps.sum(), column=columns[0], other=other)
+        table = replace(table, frame=frame, notes=(*table.notes, note))
+    return table
 
 
 def repeating_id(table: Table, names: Iterable[str]) -> str | None:

@@ -49,7 +49,7 @@ def summarise(dataset: Dataset, rows: np.ndarray, public: bool = False, subgroup
 
     A `public` summary has no level and no mean that fewer than five patients account for, and is rounded.
     """
-    patients = as_patients(dataset.groups)[rows] if public else None
+    patients = as_patients(dataset.groups, dataset.source)[rows] if public else None
     found = [Characteristic("grade", "grade", _counts(dataset.labels[rows], dataset.classes, None))]
     if dataset.tasks is not None and len(dataset.task_names) > 1:
         found.append(

@@ -33,6 +33,7 @@ from ordinal_jax.data.columns.values import (
     with_rare_levels_pooled,
 )
 from ordinal_jax.data.dataset import Account, Cohort, Dataset, Views
+from ordinal_jax.data.patients import with_patients_completed
 from ordinal_jax.data.tables.numbers import is_missing
 from ordinal_jax.data.tables.table import INDEX, ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
@@ -53,6 +54,7 @@ class Inputs(NamedTuple):
 def build_dataset(table: Table, options: TableOptions, codebook: Codebook) -> Dataset:
     options, cluster = study.with_formula(table, options)
     roles = assign_roles(table, options, codebook, cluster)
+    table = with_patients_completed(table, [roles.patient or "", *roles.aliases])
     if counts := roles.single["counts"]:
         if codebook.left_out is not None:
             raise InputError("This dataset has a row for each person. Drop `counts`.")

@@ -57,10 +57,14 @@ def rare_codes(codes: np.ndarray, patients: np.ndarray, size: int) -> tuple[int,
     return tuple(np.flatnonzero(count_patients(codes, patients, size) < LEAST_PATIENTS).tolist()) or None
 
 
-def as_patients(groups: np.ndarray) -> np.ndarray:
-    """A code for each row's patient. A handful of groups are sites, and then each row is a patient."""
+def as_patients(groups: np.ndarray, source: object = None) -> np.ndarray:
+    """A code for each row's patient.
+
+    A handful of groups are sites, and then each row is a patient, unless the `source` knows better.
+    """
     codes, distinct = pd.factorize(groups)
-    return codes if len(distinct) >= 2 * LEAST_PATIENTS else np.arange(len(groups))
+    surely = len(distinct) >= 2 * LEAST_PATIENTS or getattr(source, "groups_are_patients", False)
+    return codes if surely else np.arange(len(groups))
 
 
 def rounded(values: Any, spread: float, digits: int = 2, way: Any = np.round) -> Any:

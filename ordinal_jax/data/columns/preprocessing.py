@@ -67,9 +67,9 @@ def fit_preprocessing(
     which is the commonest unless `references` or the column has its code. A column with gaps gets an
     indicator of them. What is constant on `rows` gives no feature, nor does a number that few patients have.
     """
-    inputs, patients = dataset.take(rows), as_patients(dataset.groups[rows])
+    inputs, source = dataset.take(rows), dataset.source_as(TableSource)
+    patients = as_patients(dataset.groups[rows], None if source.exact_quantiles else source)
     features, places, described = [], [], []
-    source = dataset.source_as(TableSource)
     for place, column in enumerate(source.columns):
         values = inputs["columns"][:, place].astype(np.float64)
         for feature in _column_features(

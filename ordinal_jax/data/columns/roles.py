@@ -1,7 +1,7 @@
 """Resolves the flags against a table's columns: which is the label, the id, a task or a feature."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -60,6 +60,7 @@ class Roles(NamedTuple):
         described: for every column, its part in words.
         named: the columns that the user asked for by name.
         patient: the column that names the patient, if one does.
+        aliases: the other columns that do.
     """
 
     single: dict[str, str | None]
@@ -69,6 +70,7 @@ class Roles(NamedTuple):
     described: dict[str, str]
     named: set[str]
     patient: str | None
+    aliases: Sequence[str] = ()
 
 
 def assign_roles(
@@ -123,9 +125,8 @@ def assign_roles(
             parts.append("feature")
         described[name] = ", ".join(["task"] * (name in task_edges) + parts) or f"not used: {unused}"
     coded = categorical.union(codebook.categorical, table.categorical)
-    return Roles(
-        single, task_edges, features, coded, described, used | categorical, next(iter(patients), None)
-    )
+    patient = next(iter(patients), None)
+    return Roles(single, task_edges, features, coded, described, used | categorical, patient, patients[1:])
 
 
 def names_no_patient(column: str) -> bool:

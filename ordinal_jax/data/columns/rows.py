@@ -12,6 +12,7 @@ from ordinal_jax.data.columns.disclosure import as_patients
 from ordinal_jax.data.columns.grades import read_labels
 from ordinal_jax.data.columns.roles import names_no_patient
 from ordinal_jax.data.columns.source import TableSource
+from ordinal_jax.data.patients import names_patients
 from ordinal_jax.data.tables.numbers import is_missing
 from ordinal_jax.data.tables.table import ROW_NUMBER, Table
 from ordinal_jax.errors import InputError
@@ -68,7 +69,7 @@ def patient_codes(
     """A code for each row's patient. Groups are no patients if they are sites, or the model `used` them."""
     if patient and patient != group:
         groups = encode_groups(table.text(patient), np.char.add("row ", table.frame.index.to_numpy(str)))[0]
-    if patient:
+    if patient or (group and group not in used and names_patients(group)):
         return pd.factorize(groups)[0]
     return (
         np.arange(len(groups))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ordinal_jax.data.columns.disclosure import LEAST_PATIENTS, as_patients, usual_range
 from ordinal_jax.data.dataset import Dataset, Source
+from ordinal_jax.data.patients import names_patients
 
 TAIL = 0.05
 """The share of a column's training values on either side of its usual ones."""
@@ -106,8 +107,13 @@ class TableSource(Source):
     clusters: tuple[str, ...] | None = None
     continuous: bool | None = None
 
+    @property
+    def groups_are_patients(self) -> bool:
+        """Without `group`, the ids make the groups. Beside images it has no label, and cannot tell."""
+        return names_patients(self.group) if self.group else bool(self.label)
+
     def trained_on(self, dataset: Dataset, rows: np.ndarray) -> Self:
-        inputs, patients = dataset.take(rows), as_patients(dataset.groups[rows])
+        inputs, patients = dataset.take(rows), as_patients(dataset.groups[rows], self)
         seen = {
             column.name: _seen(column, values.astype(float), patients)
             for column, values in zip(self.columns, inputs["columns"].T, strict=True)

@@ -103,3 +103,34 @@ def test_a_model_with_rare_levels_and_extremes_is_cleaned_without_its_rows(visit
     pd.testing.assert_frame_equal(values(again)[1:], values(dataset)[1:])
     assert again.tasks[1:].tolist() == dataset.tasks[1:].tolist()
     assert clean.task_names[again.tasks[0]] == "Lyon"
+
+
+@pytest.mark.parametrize("column", ["patient", "record_id"])
+def test_the_rows_of_a_few_patients_do_not_count_as_patients(visits, stored, column):
+    patient = ROWS % 8
+    frame = visits[["grade"]].assign(
+        **{column: patient},
+        age=np.array([31, 44, 47, 52, 58, 60, 66, 97])[patient],
+        town=np.where(patient, "Lyon", "Thule"),
+    )
+    dataset = load(frame)
+    assert stored(dataset).source.seen["age"].range is None
+    assert "Thule" not in repr(stored(dataset))
+    assert stored(load(frame.rename(columns={column: "site"}), group="site")).source.seen["age"].range == (
+        31,
+        97,
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"group": "patient_id"}])
+def test_a_second_name_of_the_patient_fills_the_gaps_in_the_first(visits, options):
+    patient = ROWS % 33
+    frame = visits[["dose", "grade"]].assign(
+        patient_id=np.where((ROWS < 50) & (patient < 28), patient, np.nan),
+        mrn=np.where(patient < 10, "", np.char.add("m", patient.astype(str))),
+        subject=np.resize(list("abcde"), 99),
+    )
+    frame.loc[patient < 10, "patient_id"] = patient[patient < 10]
+    dataset = load(frame, **options)
+    assert (pd.factorize(dataset.groups)[0] == patient).all()
+    assert "'mrn' tells their patient" in " ".join(dataset.notes)
