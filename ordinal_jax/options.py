@@ -83,6 +83,7 @@ class Entry:
     once, and its pure `for_members(members, inputs)` does once what they would all do to their inputs.
     Its `fit_for_scores(dataset, split, options) -> Fitted`, if any, serves where a refit gives the tables.
     Its `format_tables(tables) -> str`, if any, is what a run prints of its estimates.
+    Its `equation(spec, arrays, source) -> Equation`, if any, gives a table model a calculator.
 
     A dataset's module has `load(options) -> Dataset`, the dataclass of its `source` as `Source`, and
     `read(data, schema, options, labelled) -> Dataset`, which reads new input as a model's was read.

@@ -88,7 +88,8 @@ class Findings:
     @cached_property
     def scored_patients(self) -> np.ndarray:
         """A code for the patient of each row of `predictions`."""
-        return as_patients(self.dataset.groups)[self.predictions.rows if self.predictions else []]
+        patients = as_patients(self.dataset.groups, self.dataset.source)
+        return patients[self.predictions.rows if self.predictions else []]
 
     @cached_property
     def to_review(self) -> Predictions | None:
