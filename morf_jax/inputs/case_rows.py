@@ -1,5 +1,6 @@
 """Turns a dataset with a row for each file into one with a row for each case."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from morf_jax.inputs.case_names import one_value
 from morf_jax.inputs.twins import Twins, connected
 from ordinal_jax.cache import digest
+from ordinal_jax.data.classes import comparable
 from ordinal_jax.data.dataset import Cases, Cohort, Dataset, Tiling, Views
 from ordinal_jax.data.tables.numbers import is_missing
 from ordinal_jax.data.tables.table import Table
@@ -115,7 +117,7 @@ def _case_table(
         chosen = first.copy()
         chosen[cases] = filled[places]
         frame[name] = cells.iloc[chosen].array
-        values = cells.to_numpy()
+        values = table.text(str(name)).map(functools.cache(comparable)).to_numpy()
         if (differs := values[filled] != values[chosen[codes[filled]]]).any():
             varying[str(name)] = str(ids[codes[filled][differs][0]])
     return table.with_frame(frame), varying

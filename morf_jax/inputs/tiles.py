@@ -66,26 +66,30 @@ class Cutter:
         block = max(1, min(round(_BLOCK * factors[1]), *sides))
         corners = np.array(list(itertools.product(*(_starts(length, self.side) for length in size))))
         shrink = min(1, 2 * _OVERVIEW.width / max(size))
-        hashed, ends, overview, brightest, picture = hashlib.sha256(), [], None, 0, whole
+        hashed, ends, overview, brightest, scale = hashlib.sha256(), [], None, 0, ""
         for corner in corners:
             values = level.region(*(corner * factors).astype(int).tolist(), *sides)
             picture = whole._replace(pixels=values) if whole else self.scale(case.name, values)
+            scale = scale or picture.scale
             hashed.update(np.ascontiguousarray(picture.pixels).data)
             means, brightest = _block_means(picture.pixels, block), max(brightest, int(picture.pixels.max()))
             ends.append([(plane.min(), plane.max()) for plane in means])
             if overview is None:
                 shape = np.ceil(np.multiply(size, shrink)).astype(int)
                 overview = np.zeros((*shape, len(means)), picture.pixels.dtype)
-            _paste(overview, means, corner * shrink, np.minimum(corner + self.side, size) * shrink)
-        assert picture and overview is not None
-        white = 2 ** (brightest | 255).bit_length() - 1 if picture.scale else np.iinfo(overview.dtype).max
+            shown = means if shrink * _BLOCK <= 1 else _block_means(picture.pixels, 1)
+            _paste(overview, shown, corner * shrink, np.minimum(corner + self.side, size) * shrink)
+        assert overview is not None
+        white = (
+            2 ** (brightest | 255).bit_length() - 1 if scale == "unstated" else np.iinfo(overview.dtype).max
+        )
         low, high = np.moveaxis(np.array(ends) / white, 2, 0)
         contrast = (high - low).max(1)
         kept = (contrast > _FLAT) | ((high.max(1) > _DARK) & (low.min(1) < _BRIGHT))
         remark = "; ".join(filter(None, [picture.remark, "it seems to be all background" * (not kept.any())]))
         kept[contrast.argmax()] |= not kept.any()
         tiles = Tiles(*size, corners[kept].tolist(), brightest, hashed.hexdigest()[:32])
-        return picture._replace(pixels=overview, aspect=1.0, remark=remark, tiles=tiles)
+        return picture._replace(pixels=overview, scale=scale, aspect=1.0, remark=remark, tiles=tiles)
 
     def cut(
         self, wholes: Dataset, cases: Sequence[Case], pictures: Sequence[Stored]

@@ -21,6 +21,8 @@ _BATCH_BYTES = 2**27
 """Of one step's drawn images or features. A few steps' are read ahead."""
 _WHOLE_CASES = 0.95
 """The share of the cases that are drawn whole, if the bounds allow it."""
+_GAIN = 8.0
+"""On the scores. At the head's own pace they stay too small to set one image apart from dozens."""
 
 
 class CaseRecipe(Recipe):
@@ -62,16 +64,22 @@ class CaseRecipe(Recipe):
             places = np.arange(inputs.copies.shape[1])
             batch_stats, features = jax.lax.scan(jax.checkpoint(one_of_each), batch_stats, places)
             features = features.swapaxes(0, 1)
-        weights = attention_weights(params["attention"], features, inputs.copies)
+        weights = attention_weights(with_gain(params["attention"]), features, inputs.copies)
         return weighted_mean(weights, features), batch_stats
 
     def _as_stored(self, arrays: dict[str, Any]) -> dict[str, Any]:
         params = dict(arrays["params"])
         attention, scale = jax.device_get((params.pop("attention"), arrays["batch_stats"].get("pooled")))
+        attention = with_gain(attention)
         if scale:
             gates = attention["gates"] / scale["deviation"][:, None]
             attention |= {"gates": gates, "offsets": attention["offsets"] - scale["mean"] @ gates}
         return super()._as_stored(arrays | {"params": params, "attention": attention})
+
+
+def with_gain(attention: dict[str, Any]) -> dict[str, Any]:
+    """From the trained arrays to those that pool."""
+    return attention | {"score": _GAIN * attention["score"]}
 
 
 def _drawn_note(count: int, sizes: np.ndarray, frozen: bool) -> notes.Note:

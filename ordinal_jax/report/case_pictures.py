@@ -14,7 +14,7 @@ from ordinal_jax.evaluation.predictor import Predictor
 from ordinal_jax.report import pictures
 from ordinal_jax.report.page import Gallery
 
-_SHOWN, _SIDE, _GAP = 4, 160, 4
+_SHOWN, _SIDE, _GAP, _DIGIT = 4, 160, 4, 16
 _CASES_AT_ONCE = 32
 _CAPTION = (
     "Each shows the images that got the most attention, with their share of it, above their heat maps. "
@@ -107,13 +107,15 @@ def _overview(
         for rank, place in enumerate(places, 1):
             if own[place]:
                 ImageDraw.Draw(picture).rectangle(boxes[place].tolist(), outline="cyan")
-                _labelled(picture, str(rank), np.minimum(boxes[place, [2, 1]], side - 20).tolist())
+                left, top, right, _ = boxes[place].tolist()
+                left = left if right - left > 2 * _DIGIT else right  # beside a small tile, not over it
+                _labelled(picture, str(rank), [min(left, side - _DIGIT), min(top, side - _DIGIT)])
         strip.paste(picture, (number * side, 0))
     return strip
 
 
 def _labelled(image: Image.Image, text: str, corner: list[float] | None = None) -> Image.Image:
     left, top = corner or (1, 1)
-    font = ImageFont.load_default(16)
+    font = ImageFont.load_default(_DIGIT)
     ImageDraw.Draw(image).text((left + 2, top), text, "white", font, stroke_width=2, stroke_fill="black")
     return image

@@ -79,7 +79,8 @@ def open_slide(path: Path) -> list[Level] | None:
 def _oddity(page: Any) -> str:
     """What keeps this page from being read by region, or ""."""
     plain = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
-    if page.dtype not in (np.uint8, np.uint16) or not (plain or page.compression in _JPEG):
+    plain |= page.photometric == _YCBCR and page.compression in _JPEG
+    if not (plain and page.bitspersample in (8, 16) and page.dtype.kind == "u"):
         return "an unusual kind of pixel"
     if page.shaped[:2] != (1, 1) or (
         page.samplesperpixel > 1 + len(page.extrasamples) and page.photometric < _RGB

@@ -135,7 +135,7 @@ def test_a_case_of_two_dicom_patients_is_refused(load, manifest, write, tmp_path
 
 
 def test_a_column_that_is_used_must_have_one_value_in_a_case(load, manifest):
-    sound = manifest.assign(age=[30, 30, 40, 40, 40, 50, 60, 60, 70, 70])
+    sound = manifest.assign(age=["30", "30.0", "40", "40", "40", "50", "60", "60", "70", "70"])
     odd, options = load(sound.assign(age=np.arange(10))), ImagesOptions(features=("age",))
     joined = with_columns(load(sound), options)
     assert joined.take(np.arange(5))["columns"].shape == (5, 1) and seeds(joined) == EXPECTED
