@@ -15,7 +15,7 @@ from morf_jax.inputs.walk import as_on_disk
 from ordinal_jax.data.classes import comparable, encode_groups, encode_parts
 from ordinal_jax.data.columns.grades import answered
 from ordinal_jax.data.joined.building import manifest_roles
-from ordinal_jax.data.patients import patient_column, repeating_id
+from ordinal_jax.data.patients import patient_column, repeating_id, with_patients_completed
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.notes import info
 
@@ -47,8 +47,10 @@ def manifest_listing(table: Table, listed: Listed, grades: Grades, group: str | 
     A column "patient" that says yes or no names nobody.
     """
     given = table.find(group) if group else None
-    varied = (name for name in table.frame if patient_column([name]) and not _is_yes_or_no(table, name))
+    varied = [name for name in table.frame if patient_column([name]) and not _is_yes_or_no(table, name)]
     columns = [given] if given else [table.find("group"), patient_column(varied)]
+    if (patient := columns[-1]) and patient in varied:
+        table = with_patients_completed(table, [patient, *(name for name in varied if name != patient)])
     patients, notes = {}, table.notes + grades.notes
     for column in filter(None, columns):
         names, merged = encode_groups(column_or(table, column, ""), np.full(len(listed.ids), ""))
