@@ -1,16 +1,14 @@
 """The script that a user would write instead: timm's ResNet-18 under cross-entropy, for a given time.
 
-python benchmarks/timm_script.py MANIFEST.csv MINUTES SCORES.json
+python benchmarks/timm_script.py MANIFEST.csv MINUTES PREDICTIONS.csv
 
 The manifest has the columns path, label (a number from 0) and part (train or test). The rate follows the
 clock, so the script gets all its minutes, reading and testing included.
 """
 
-import json
 import math
 import sys
 import time
-from pathlib import Path
 
 BEGAN = time.monotonic()
 
@@ -25,9 +23,9 @@ BATCH, RATE, DECAY, LARGEST_SIDE = 32, 1.5e-3, 0.05, 224
 HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # without these instructions, float32 is faster
 
 
-def read(paths: pd.Series, side: int) -> torch.Tensor:
-    images = [np.asarray(Image.open(path).convert("L").resize((side, side))) for path in paths]
-    return torch.from_numpy(np.stack(images))[:, None]
+def read(paths: pd.Series, side: int, mode: str) -> torch.Tensor:
+    images = [np.atleast_3d(Image.open(path).convert(mode).resize((side, side))) for path in paths]
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 def warped(images: torch.Tensor) -> torch.Tensor:
@@ -49,14 +47,12 @@ def main(manifest: str, minutes: str, output: str) -> None:
     torch.manual_seed(0)
     rows = pd.read_csv(manifest)
     train, test = rows[rows.part == "train"], rows[rows.part == "test"]
-    side = min(LARGEST_SIDE, *Image.open(train.path.iloc[0]).size)
-    images, labels, tested = (
-        read(train.path, side),
-        torch.tensor(train.label.to_numpy()),
-        read(test.path, side),
-    )
+    first = Image.open(train.path.iloc[0])
+    side, mode = min(LARGEST_SIDE, *first.size), "L" if first.mode == "L" else "RGB"
+    images, tested = read(train.path, side, mode), read(test.path, side, mode)
+    labels, grades = torch.tensor(train.label.to_numpy()), rows.label.max() + 1
     mean, deviation = images[:256].float().mean(), images[:256].float().std()
-    model = create_model("resnet18.a1_in1k", pretrained=True, in_chans=1, num_classes=rows.label.max() + 1)
+    model = create_model("resnet18.a1_in1k", pretrained=True, in_chans=len(mode), num_classes=grades)
     model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), RATE, weight_decay=DECAY)
 
@@ -80,8 +76,9 @@ def main(manifest: str, minutes: str, output: str) -> None:
     model.eval()
     with torch.no_grad():
         views = (outputs(part.float()) + outputs(part.float().flip(3)) for part in tested.split(BATCH))
-        grades = torch.cat(list(views)).argmax(1).numpy()
-    Path(output).write_text(json.dumps({"labels": test.label.tolist(), "grades": grades.tolist()}))
+        probabilities = (torch.cat(list(views)) / 2).softmax(1).numpy()
+    found = pd.DataFrame(probabilities).add_prefix("p_")
+    found.assign(label=test.label.to_numpy(), prediction=probabilities.argmax(1)).to_csv(output, index=False)
 
 
 if __name__ == "__main__":
