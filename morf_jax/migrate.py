@@ -19,12 +19,21 @@ _ADDED_IN_FORMAT_2: dict[str, Any] = {
     "as_volumes": False,
     "label": [],
 }
+_ADDED_IN_FORMAT_3: dict[str, Any] = {
+    "blocks": None,
+    "frozen_blocks": 0,
+    "probe": None,
+    "fine_tunings": 1,
+    "probe_size": 128,
+    "probe_views": 3,
+    "probe_rows": 2000,
+}
 
 
 def settings(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
         values = {**_ADDED_IN_FORMAT_2, "keep_masks": values["dataset"] == "images", **values}
-    values = {"blocks": None, "frozen_blocks": 0, **values}
+    values = {**_ADDED_IN_FORMAT_3, **values}
     if values["dataset"] == "images":
         values = {"case": [], "tiles": None, "images_per_case": None, **values}
     if "decoupled_decay" in values:

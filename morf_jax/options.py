@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ordinal_jax.errors import InputError
-from ordinal_jax.options import Entry, LoopOptions, option
+from ordinal_jax.options import Entry, LoopOptions, UncertaintyOptions, option
 
 BACKBONES = {
     "small": "morf_jax.backbones.small:Small",
@@ -102,6 +102,22 @@ class ImageOptions(LoopOptions):
         "The type of the convolutions' factors in training; bfloat16 is faster on GPUs and recent CPUs.",
         choices=("float32", "bfloat16"),
     )
+    probe: str | None = option(
+        None,
+        "Weights of a network that stays frozen, as in `pretrained`. A model on its features comes first, "
+        "and is averaged with the trained ones as far as the validation rows favour each.",
+        file=True,
+    )
+    fine_tunings: int = option(
+        1,
+        "The networks to train after a `probe`: none, the one that `backbone` and `pretrained` name, or the "
+        "probed one too.",
+        minimum=0,
+        maximum=2,
+    )
+    probe_size: int = option(128, "Larger images are shrunk to about this side for the probe.", flag=False)
+    probe_views: int = option(3, "Of the mirrors and turns, the probe averages so many kinds.", flag=False)
+    probe_rows: int = option(2000, "The probe learns from at most so many rows.", flag=False)
     minutes: float | None = option(
         None, "With `preset=auto`, the time for the whole command; by default 30.", above=0
     )
@@ -110,6 +126,9 @@ class ImageOptions(LoopOptions):
     @property
     def balances_classes(self) -> bool:
         return self.class_weights == "balanced"
+
+    def held_out_of_folds(self, uncertainty: UncertaintyOptions) -> str | None:
+        return "validation" if self.probe and self.fine_tunings else super().held_out_of_folds(uncertainty)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -218,7 +237,7 @@ _AUTO = {
     "meta_every": 16,
     "meta_layers": "last",
 }
-_PLANNER = "morf_jax.methods.auto"
+_MODULE, _PLANNER = "morf_jax.methods.images", "morf_jax.methods.auto"
 _PAPER_FOREST = {"depth": 3, "leaf_anchor": 0.0}
 
 
@@ -226,7 +245,7 @@ def _forest(options: type[ForestOptions], **arguments: Any) -> Entry:
     description = "a convolutional network under an ordinal regression forest"
     description += ", whose trees were weighted by meta-learning" if options is MetaOptions else ""
     return Entry(
-        "morf_jax.methods.forest",
+        _MODULE,
         options,
         {"paper": _PAPER | _PAPER_FOREST, "auto": _AUTO},
         arguments,
@@ -239,7 +258,7 @@ def _head(name: str, **defaults: Any) -> Entry:
     presets = {"default": defaults, "paper": _PAPER | defaults, "auto": _AUTO | defaults}
     description = f"a convolutional network with {'a softmax' if name == 'ce' else 'an ordinal'} loss"
     return Entry(
-        "morf_jax.methods.head",
+        _MODULE,
         ImageOptions,
         presets,
         {"head": name},

@@ -83,6 +83,14 @@ def describe(name: str, backbone: str = "auto") -> Weights:
         return WEIGHTS[name] if backbone == "auto" else WEIGHTS[name]._replace(backbone=backbone)
     if backbone not in ("auto", *SIZED):
         return _usual_record(backbone)
+    folder = Path(name).expanduser().parent
+    files = [folder / Path(name).name, *folder.glob("*config.json")] if _is_local(name) else []
+    return _described(name, backbone, tuple(file.stat().st_mtime_ns for file in files))
+
+
+@functools.lru_cache(maxsize=4)
+def _described(name: str, backbone: str, changed: object) -> Weights:
+    """It asks the hub and traces a network, so it is kept until a file has `changed`."""
     config = _configuration(name)
     path = find_weights(name)
     blanks = {name: np.broadcast_to(np.int8(0), shape) for name, shape in _shapes(path).items()}

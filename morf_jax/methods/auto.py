@@ -1,38 +1,38 @@
-"""`preset=auto`: the recipe that suits the data, the machine and the time."""
+"""`preset=auto`: the plan that suits the data, the machine and the time.
+
+No choice here depends on which row has which label. Such choices are made inside each fit, by `search`.
+"""
 
 import math
 from typing import Any
 
 import huggingface_hub
-import jax
 import numpy as np
 
-from morf_jax.backbones.weights import FILE, SIZED, describe, find_weights, spread, usual_weights
+from morf_jax.backbones.weights import FILE, describe, find_weights, spread, usual_weights
 from morf_jax.inputs.survey import Survey, survey_images
-from morf_jax.methods.candidates import Candidate, candidates, cost, size_option, training_speed
+from morf_jax.methods.budget import Budget
+from morf_jax.methods.candidates import Candidate, candidates, size_option, training_speed
 from morf_jax.options import CUT_FROM, ImageOptions
 from ordinal_jax.choices import Choices, Request
 from ordinal_jax.errors import InputError
 from ordinal_jax.notes import Note, info
-from ordinal_jax.options import FOLDS, SplitOptions
 
-_STEPS, _PASSES_INSTEAD, _PASSES_FOR_LARGER = 800, 40, 25
-"""A size needs so many steps or, on few rows, so many passes instead. A `larger` network needs the last."""
-_SIDE_FOR_A_PASS = 32
-"""Images need a pass for each so many pixels of their side, so that more time buys both size and passes."""
+_NETWORK_FLAGS = frozenset({"backbone", "pretrained", "blocks", "frozen_blocks", "frozen_layers"})
+_PROBE_SHARE, _PROBE_ALONE = 0.2, 0.8
+"""Of the time, for a probe's features: before a fine-tuning, and without one."""
+_SMALLEST_PROBED, _SMALLEST_READ = 32, 96
+"""Smaller images get no probe, and a run that has one reads none smaller than it must."""
+_LEAST_STEPS = 300
+"""With fewer, a fine-tuning has nothing to add to the probe."""
+_OTHER_SECONDS, _PROBE_SECONDS, _TUNING_SECONDS = 20, 3, 25
+"""About what a run spends on its start and report, and each probe and fine-tuning besides its passes."""
+_READING_SECONDS, _PIXELS_A_SECOND = 1e-3, 1e8
+"""For each file, and for its content."""
 _PASSES_FOR_WARPS = 10
 """With fewer, the network has no time to learn the rows by heart, and warps only slow its learning."""
-_FIRST_STAGE, _COST_WHEN_FROZEN = 5, {"resnet18": 0.78, "resnet18_short": 0.55}
-"""ResNet-18's stem and first stage: their convolutions, and the `cost` left without them."""
-_PASSES_FOR_FEATURES = 3
-"""The features of all rows, in all views, take no longer than so many passes of training."""
 _LARGE_WEIGHTS = 0.12
 """Between the spread of ResNet-18's kernels in timm's a1 weights, 0.25, and in torchvision's, 0.03."""
-_MANY_ROWS, _HEAVY = 1000, 240**2
-_BATCH_VOXELS, _FEWEST_VOLUMES = 2**21, 4
-"""They bound the memory of a step on volumes."""
-_OTHER_SECONDS, _OTHER_SECONDS_A_FIT = 50, 25
-"""About what a run spends on compiling, predicting and the report."""
 _EPOCH_SECONDS, _EPOCHS = 25, (3, 30)
 _RARE = 0.05
 
@@ -47,95 +47,89 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     if options.minutes is None:
         raise InputError("`preset=auto` needs `minutes`, such as `minutes=30`.")
     networks = candidates(request, options, data)
-    first = _weights(networks[0].backbone, options, named)  # before anything that takes time
-    sizes = describe(first).sizes if first and networks[0].backbone in SIZED else None
+    probe = _probe_weights(networks[0], options, named)  # before anything that takes time
     measured = measured or {name: training_speed(name) for name in ("float32", "bfloat16")}
-    precision = "bfloat16" if measured["bfloat16"] > 1.1 * measured["float32"] else "float32"
-    precision = options.precision if "precision" in named else precision
-
-    rows, fits = _training_rows(data, request.split), FOLDS if request.split.fold == "cv" else 1
-    seconds = max(
-        (60 * options.minutes - _OTHER_SECONDS) / fits - _OTHER_SECONDS_A_FIT, 15 * options.minutes / fits
+    budget, preset = (
+        Budget(options, named, data, request.split, measured),
+        request.dataset.presets.get("auto", {}),
     )
+    reading = _READING_SECONDS + data.height * data.width * (data.depth or 1) / _PIXELS_A_SECOND
+    seconds = 60 * options.minutes - _OTHER_SECONDS - reading * sum(data.counts.values()) * data.images
+    augment = list(options.augment) if "augment" in {*named, *preset} else _augmentations(data, 0)
 
-    def batch_size(network: Candidate) -> int:
-        return options.batch_size if "batch_size" in named else _batch_size(rows, network)
+    values: dict[str, Any] = {}
+    effort, taken = dict[str, Any](), 0.0
+    if probe:
+        networks = [one for one in networks if math.prod(one.size) >= _SMALLEST_READ**2] or networks[-1:]
+        seconds -= budget.fits * _PROBE_SECONDS
+        allowed = math.inf if "epochs" in named else _PROBE_SHARE * seconds
+        effort, taken = budget.probe(probe, networks[-1].size, augment, allowed)
+    each = (seconds - taken) / budget.fits
+    tunings = _tunings(budget, networks, each) if probe else 1
+    if probe and not tunings:
+        effort = budget.probe(probe, networks[-1].size, augment, _PROBE_ALONE * seconds)[0]
+        network = next((n for n in networks if math.prod(n.size) >= effort["probe_size"] ** 2), networks[-1])
+        effort |= {"backbone": describe(probe).backbone, "pretrained": probe}
+        values["augment"] = [kind for kind in augment if kind in ("mirror", "flip", "rotate")]
+        why = "" if "fine_tunings" in named else " The time allows no fine-tuning that could add to it."
+        reason = info("probe_alone", "The model is a head on a frozen network." + why)
+    else:
+        each = max(each / tunings - _TUNING_SECONDS, 15 * options.minutes / budget.fits / tunings)
+        network = next((one for one in networks[::-1] if budget.suits(one, each)), networks[0])
+        values |= _training(budget, network, each)
+        reason = _reason(budget, network == networks[-1], budget.passes(network, each))
+    if (size := size_option(request)) and not getattr(request.dataset_options, "tiles", None):
+        values[size] = list(network.size)
+    values |= {"probe": probe, "fine_tunings": tunings} if probe else {}
 
-    def unfrozen_passes(network: Candidate) -> float:
-        return (
-            seconds * measured[precision] / cost(network.backbone, network.size, sizes, options.blocks) / rows
-        )
-
-    def freezes(network: Candidate) -> bool:
-        if (
-            named & {"frozen_layers", "frozen_blocks", "blocks"}
-            or ("pretrained" in named and not options.pretrained)
-            or data.depth
-        ):
-            return False
-        return (
-            network.backbone in _COST_WHEN_FROZEN
-            and unfrozen_passes(network) < _PASSES_FOR_LARGER
-            and not network.larger
-        )
-
-    def passes(network: Candidate) -> float:
-        return unfrozen_passes(network) / (_COST_WHEN_FROZEN[network.backbone] if freezes(network) else 1)
-
-    def needed(network: Candidate) -> float:
-        if options.frozen_blocks == "all":
-            return _PASSES_FOR_FEATURES / fits
-        if "epochs" in named:
-            return options.epochs
-        least = _PASSES_FOR_LARGER if network.larger else math.prod(network.size) ** 0.5 / _SIDE_FOR_A_PASS
-        return max(least, min(_STEPS * batch_size(network) / rows, _PASSES_INSTEAD))
-
-    network = next((network for network in networks[::-1] if passes(network) >= needed(network)), networks[0])
-    batch = batch_size(network)
-    heavy = network.larger and math.prod(network.size) > _HEAVY
-    if heavy and jax.default_backend() == "cpu" and "batch_size" not in named:
-        batch = _batch_size(min(rows, _MANY_ROWS - 1), network)  # to spare memory
-    weights = _weights(network.backbone, options, named)
-    made = options.epochs if "epochs" in named else passes(network)
-    values: dict[str, Any] = {
-        "backbone": network.backbone,
-        "pretrained": weights,
-        **({size: list(network.size)} if (size := size_option(request)) else {}),
-        "precision": precision,
-        "batch_size": batch,
-        "learning_rate": _learning_rate(network.backbone, weights, batch),
-        "augment": _augmentations(data, made),
-        **({"frozen_layers": _FIRST_STAGE} if freezes(network) else {}),
-        "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes(network))), *_EPOCHS)),
-        "paced": "epochs" not in named,
-    }
-    values = {name: value for name, value in values.items() if name not in named or name == "backbone"}
-    shown = {
-        name: value
-        for name, value in values.items()
-        if name not in {"paced", *named, *request.dataset.presets.get("auto", {})}
-    }
-    notes = (
-        _about(data),
-        info(
-            "chosen",
-            "For `minutes={minutes:g}`, `preset=auto` chose {flags}.",
-            minutes=options.minutes,
-            flags=_spelled(shown),
-        ),
-        _reason(network, networks, passes(network), rows, fits, measured),
-    )
+    hidden = {"paced", *named, *preset, *["probe"] * ("pretrained" in named)}  # it may be a user's path
+    flags = _spelled({name: value for name, value in values.items() if name not in hidden})
+    template = "For `minutes={minutes:g}`, `preset=auto` chose {flags}."
+    notes = _about(data), info("chosen", template, minutes=options.minutes, flags=flags), reason
+    values = {name: value for name, value in (values | effort).items() if name not in named - {"backbone"}}
     return Choices(values=values, notes=notes, measured=measured)
 
 
-def _training_rows(data: Survey, split: SplitOptions) -> int:
-    """Roughly, since the data has not been split yet."""
-    rows: float = sum(data.counts.values())
-    if data.own_training_rows is not None:
-        rows = data.own_training_rows
-    else:
-        rows *= (1 if split.fold == "all" else 1 - 1 / FOLDS) * (0.9 if split.holdout else 1)
-    return max(1, round(min(rows, split.train_rows or rows)))
+def _probe_weights(network: Candidate, options: ImageOptions, named: frozenset[str]) -> str | None:
+    """ConvNeXt's, unless the user has said anything of the network."""
+    if "probe" in named and options.probe:
+        return options.probe
+    suited = len(network.size) == 2 and min(network.size) >= _SMALLEST_PROBED
+    if suited and not named & {"probe", *_NETWORK_FLAGS}:
+        return _weights("convnext", options, named, "probe")
+    weights = _weights(network.backbone, options, named)
+    return weights if suited and "probe" not in named and options.frozen_blocks != "all" else None
+
+
+def _tunings(budget: Budget, networks: list[Candidate], seconds: float) -> int:
+    """How many networks to train after the probe, in one fit's `seconds`."""
+    if "fine_tunings" in budget.named:
+        return budget.options.fine_tunings
+    if "epochs" in budget.named:
+        return 1
+    halved, whole = seconds / 2 - _TUNING_SECONDS, seconds - _TUNING_SECONDS
+    if not budget.named & _NETWORK_FLAGS and any(
+        one.larger and budget.suits(one, halved) for one in networks
+    ):
+        return 2
+    steps = budget.passes(networks[0], whole) * budget.rows / budget.batch_size(networks[0])
+    return int(whole > _TUNING_SECONDS and steps >= _LEAST_STEPS)
+
+
+def _training(budget: Budget, network: Candidate, seconds: float) -> dict[str, Any]:
+    weights, batch = _weights(network.backbone, budget.options, budget.named), budget.batch_size(network)
+    passes, paced = budget.passes(network, seconds), "epochs" not in budget.named
+    return {
+        "backbone": network.backbone,
+        "pretrained": weights,
+        "precision": budget.precision,
+        "batch_size": batch,
+        "learning_rate": _learning_rate(network.backbone, weights, batch),
+        "augment": _augmentations(budget.data, passes if paced else budget.options.epochs),
+        **budget.frozen_layers(network, seconds),
+        "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes)), *_EPOCHS)),
+        "paced": paced,
+    }
 
 
 def _learning_rate(backbone: str, weights: str | None, batch: int) -> float:
@@ -156,17 +150,9 @@ def _augmentations(data: Survey, passes: float) -> list[str]:
     return ["mirror", *(["flip"] if data.colour else []), moves, "contrast"]
 
 
-def _batch_size(rows: int, network: Candidate) -> int:
-    devices = jax.device_count()
-    wanted = 32 if rows >= _MANY_ROWS else int(np.clip(rows // 3, 2, 16))
-    if jax.default_backend() != "cpu" and rows >= _MANY_ROWS * devices:
-        wanted = max(wanted, 16 * devices)
-    if len(network.size) == 3:
-        wanted = min(wanted, devices * max(_FEWEST_VOLUMES, _BATCH_VOXELS // math.prod(network.size)))
-    return wanted + -wanted % devices
-
-
-def _weights(backbone: str, options: ImageOptions, named: frozenset[str]) -> str | None:
+def _weights(
+    backbone: str, options: ImageOptions, named: frozenset[str], flag: str = "pretrained"
+) -> str | None:
     """It asks the hub once, where a download would retry for a long time."""
     if "pretrained" in named or not (name := usual_weights(backbone)):
         return options.pretrained
@@ -177,7 +163,7 @@ def _weights(backbone: str, options: ImageOptions, named: frozenset[str]) -> str
             raise InputError(
                 f"`preset=auto` starts from the weights {name}, and cannot fetch them ({error}). Download "
                 f"https://huggingface.co/{name}/resolve/main/{FILE} on another machine, and give its path, "
-                f"as in `pretrained={FILE}`."
+                f"as in `{flag}={FILE}`."
             ) from error
     return name
 
@@ -199,24 +185,17 @@ def _about(data: Survey) -> Note:
     )
 
 
-def _reason(
-    network: Candidate,
-    networks: list[Candidate],
-    passes: float,
-    rows: int,
-    fits: int,
-    measured: dict[str, float],
-) -> Note:
+def _reason(budget: Budget, is_largest: bool, passes: float) -> Note:
     limit = (
         "The images, the flags and this kind of machine call for no larger network or size."
-        if network == networks[-1]
+        if is_largest
         else "A larger network or size would get too few."
     )
     template = "The time should allow about {passes:,.0f} passes over {rows:,} training rows"
-    template += " in each fold. " if fits > 1 else ". "
-    return info("planned_passes", template + limit, passes=passes, rows=rows).followed_by(
+    template += " in each fold. " if budget.fits > 1 else ". "
+    return info("planned_passes", template + limit, passes=passes, rows=budget.rows).followed_by(
         "Here bfloat16 runs at {ratio:.1f} times the speed of float32.",
-        ratio=measured["bfloat16"] / measured["float32"],
+        ratio=budget.measured["bfloat16"] / budget.measured["float32"],
     )
 
 

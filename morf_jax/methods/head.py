@@ -11,7 +11,6 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from morf_jax.heads.head import Head, make_head
-from morf_jax.methods import features
 from morf_jax.methods.joined import graded, make_recipe
 from morf_jax.methods.stored_network import NetworkSpec
 from morf_jax.options import ImageOptions
@@ -22,9 +21,6 @@ from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.training.devices import AXIS, device_mean
 from ordinal_jax.training.loop import Learner, StepRecord
 from ordinal_jax.training.regression import grade_ranks
-
-REPORT = "morf_jax.methods.report:HEAD"
-embed, shortcut = features.embed, features.shortcut
 
 
 @dataclass(frozen=True, kw_only=True)

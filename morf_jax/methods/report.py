@@ -163,4 +163,4 @@ def deciding_images(findings: Findings) -> Section | None:
     return Section("The images that decided", [shown])
 
 
-REPORT = HEAD = FOREST = MethodReport(fit=(tried, trees), cases=(deciding_images, votes), describe=describe)
+REPORT = MethodReport(fit=(tried, trees), cases=(deciding_images, votes), describe=describe)

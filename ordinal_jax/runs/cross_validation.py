@@ -1,23 +1,26 @@
 """`fold=cv`: a model for each fold, their pooled predictions for the test rows, and their ensemble."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from ordinal_jax import notes
 from ordinal_jax.data.dataset import Dataset
 from ordinal_jax.data.splits import Split
 from ordinal_jax.evaluation import overlap
+from ordinal_jax.evaluation.overlays import SHARED, STAND_IN, overlaid, unseeing
 from ordinal_jax.evaluation.predictions import Predictions
-from ordinal_jax.method import Diagnostics, Fitted
+from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.notes import Note
 from ordinal_jax.progress import log
-from ordinal_jax.runs import fitting, results, run_folder, storage
+from ordinal_jax.runs import catalogue, fitting, results, run_folder, storage
 from ordinal_jax.runs.settings import Settings
 from ordinal_jax.runs.stored_model import StoredModel
 from ordinal_jax.training import hosts, pacing
@@ -52,7 +55,7 @@ def cross_validate(
     unseen, parts, on_unseen = fitting.ensemble_rows(settings, splits), [], []
     for model, split in zip(models, splits, strict=True):
         parts += [fitting.method_outputs(model, dataset, split.test)] if len(split.test) else []
-        on_unseen.append(fitting.method_outputs(model, dataset, unseen).probabilities)
+        on_unseen.append(_held_out_outputs(model, dataset, unseen).probabilities)
     outputs = jax.tree.map(lambda *pieces: np.concatenate(pieces)[order], *parts)
 
     held = fitting.held_out(dataset, rows, outputs, folds)
@@ -67,7 +70,7 @@ def cross_validate(
     ensemble = _ensemble(models, dataset, splits)
     origin, scaling = f"the out-of-fold predictions for {len(rows):,} rows", None
     if len(unseen):
-        own = fitting.held_out(dataset, unseen, fitting.method_outputs(ensemble, dataset, unseen))
+        own = fitting.held_out(dataset, unseen, _held_out_outputs(ensemble, dataset, unseen))
         if settings.uncertainty.calibration == "auto":
             scaling = calibration.fit_ensemble(own, np.stack(on_unseen), held)
         held, origin = own, f"{len(unseen):,} rows that no fold trained on"
@@ -118,6 +121,10 @@ def _member(
     return model, diagnostics
 
 
+def _held_out_outputs(model: StoredModel, dataset: Dataset, rows: np.ndarray) -> Outputs:
+    return fitting.method_outputs(model._replace(arrays=unseeing(model.arrays)), dataset, rows)
+
+
 def _ensemble(models: Sequence[StoredModel], dataset: Dataset, splits: Sequence[Split]) -> StoredModel:
     trained = np.unique(np.concatenate([split.train for split in splits]))
     used = np.unique(np.concatenate([rows for split in splits for rows in split]))
@@ -127,8 +134,23 @@ def _ensemble(models: Sequence[StoredModel], dataset: Dataset, splits: Sequence[
         fit=None,
         members=tuple(model.spec.fit for model in models),
     )
+    stand_ins = {str(fold): one.arrays[STAND_IN] for fold, one in enumerate(models) if STAND_IN in one.arrays}
+    arrays = {"fit": _member_fits(models), "seen": overlap.remember(dataset, used)}
+    return StoredModel(spec, arrays | ({STAND_IN: stand_ins} if stand_ins else {}))
+
+
+def _member_fits(models: Sequence[StoredModel]) -> dict[str, Any]:
+    """Each member's arrays under its number, but for those that the method says are `shared`."""
     fits = {str(fold): model.arrays.get("fit", {}) for fold, model in enumerate(models)}
-    return StoredModel(spec, {"fit": fits, "seen": overlap.remember(dataset, used)})
+    if not hasattr(method := catalogue.METHODS[models[0].spec.method].load(), "shared"):
+        return fits
+    shared = functools.reduce(overlaid, (method.shared(*fitting.members(model)) for model in models))
+    common = flatten_dict(shared)
+    for fold, arrays in fits.items():
+        fits[fold] = unflatten_dict(
+            {path: a for path, a in flatten_dict(arrays).items() if path not in common}
+        )
+    return fits | ({SHARED: unflatten_dict(common)} if common else {})
 
 
 def _joined(found: Sequence[Diagnostics]) -> tuple[dict[str, pd.DataFrame], list[Note]]:

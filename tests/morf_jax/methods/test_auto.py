@@ -11,6 +11,7 @@ import safetensors.numpy
 from PIL import Image
 
 import ordinal_jax as oj
+from morf_jax.backbones import weights
 from morf_jax.backbones.weights import Weights, stored_kernels
 from morf_jax.inputs.survey import Survey
 from morf_jax.methods import auto
@@ -31,6 +32,8 @@ def speeds(monkeypatch):
     speeds = {"float32": 9e10, "bfloat16": 4e10}
     monkeypatch.setattr(auto, "training_speed", speeds.__getitem__)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: "cached")
+    described = weights._described
+    monkeypatch.setattr(weights, "_described", lambda n, *rest: weights.WEIGHTS.get(n) or described(n, *rest))
     return speeds
 
 
@@ -59,17 +62,45 @@ def scans(tmp_path):
     [
         ({}, 224),
         ({"minutes": 600}, 224),  # their own size
-        # In 105 s the short network makes 459 steps at 224 pixels, so 625 at 192, and 900 at 160.
         ({"minutes": 3}, 160),
         ({"minutes": 5, "epochs": 1}, 224),
-        ({"minutes": 12, "fold": "cv"}, 160),  # 109 s for each fold
-        ({"minutes": 0.1}, 64),
+        ({"minutes": 12, "fold": "cv"}, 160),
+        ({"minutes": 0.1, "probe": None}, 64),
     ],
 )
 def test_the_size_follows_the_time(chosen, given, side):
     found = chosen(KNEES, **given)
     assert found["image_size"] == [side, side] and found["paced"] == ("epochs" not in given)
     assert (found["pretrained"], found["batch_size"]) == ("timm/resnet18.a1_in1k", 32)
+
+
+def test_more_time_buys_a_closer_probe_and_then_one_fine_tuning_and_two(chosen):
+    cells = Survey({"a": 450, "b": 450}, None, 200, 200, True)
+    plans = [chosen(cells, minutes=minutes) for minutes in (0.45, 1, 5, 60)]
+    assert [plan["fine_tunings"] for plan in plans] == [0, 0, 1, 2]
+    assert {plan["probe"] for plan in plans} == {"timm/convnext_tiny.in12k_ft_in1k"}
+    efforts = [(plan["probe_size"], plan["probe_views"]) for plan in plans]
+    assert efforts == sorted(efforts) and efforts[0] < (128, 0) and efforts[-1] == (224, 3)
+    assert chosen(cells, minutes=5, fold="cv")["fine_tunings"] == 0
+    assert chosen(KNEES._replace(counts={"a": 20000, "b": 20000}), minutes=1)["probe_rows"] < 2000
+
+
+@pytest.mark.parametrize(
+    ("data", "given", "probe", "tunings"),
+    [
+        (PHOTOS, {"backbone": "resnet50"}, "timm/resnet50.a1_in1k", 1),
+        (PHOTOS, {"pretrained": "timm/resnet34.a1_in1k"}, "timm/resnet34.a1_in1k", 1),
+        (PHOTOS, {"epochs": 2, "minutes": 0.1}, "timm/convnext_tiny.in12k_ft_in1k", 1),
+        (PHOTOS, {"fine_tunings": 0}, "timm/convnext_tiny.in12k_ft_in1k", 0),
+        (PHOTOS, {"pretrained": None}, None, 1),
+        (PHOTOS, {"frozen_blocks": "all"}, None, 1),
+        (PHOTOS, {"image_size": [16]}, None, 1),
+        (SCANS, {"dataset": "volumes"}, None, 1),
+    ],
+)
+def test_the_probe_follows_the_flags(chosen, data, given, probe, tunings):
+    found = chosen(data, **{"minutes": 600} | given)
+    assert (found["probe"], found["fine_tunings"]) == (probe, tunings)
 
 
 def test_short_runs_cut_the_network_freeze_its_first_stage_and_warp_nothing(chosen):
@@ -105,6 +136,7 @@ def test_the_choices_follow_the_data_and_the_machine(chosen, speeds, monkeypatch
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
     found = chosen(PHOTOS, minutes=480)
     assert (found["pretrained"], found["precision"]) == ("timm/resnet50.a1_in1k", "bfloat16")
+    assert found["fine_tunings"] == 2
     assert found["image_size"] == [384, 512] and found["backbone"] == "resnet50"
 
 
@@ -141,7 +173,7 @@ def test_without_a_network_it_stops_before_timing_anything(chosen, speeds, monke
     speeds.clear()
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(oj.InputError, match=r"cannot fetch.*`pretrained=model.safetensors`"):
+    with pytest.raises(oj.InputError, match=r"cannot fetch.*`probe=model.safetensors`"):
         chosen(KNEES)
 
 
@@ -172,7 +204,7 @@ def test_the_same_command_finds_its_choices_on_a_machine_of_another_speed(speeds
     speeds.update(float32=1e6, bfloat16=1e6)
     for again in (begin(), begin(first.workdir)):
         assert (again.workdir, again.settings) == (first.workdir, first.settings)
-    assert begin(seed=1).dataset.source.shape == (48, 80, 1)
+    assert begin(seed=1, probe=None).dataset.source.shape == (48, 80, 1)
     with pytest.raises(oj.InputError, match=r"`minutes` was 30\.0 and is now 5\.0\. Choose"):
         begin(first.workdir, minutes=5)
 
