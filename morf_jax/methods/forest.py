@@ -18,7 +18,6 @@ from morf_jax.forest import (
     update_leaves,
 )
 from morf_jax.meta_updates import meta_every, tww_update
-from morf_jax.methods import features
 from morf_jax.methods.joined import graded, make_recipe
 from morf_jax.methods.recipe import Recipe
 from morf_jax.methods.start import run_once
@@ -35,10 +34,6 @@ from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.loop import Learner, StepRecord
-
-Spec = NetworkSpec
-REPORT = "morf_jax.methods.report:FOREST"
-embed, shortcut = features.embed, features.shortcut
 
 _LEAF_RATE = 0.01
 _update_leaves = jax.jit(update_leaves, static_argnames="anchor")
