@@ -61,7 +61,7 @@ def forward_pass(tree_losses: Callable[[Any], Any], params: Any, axis_name: str 
             if place is None or get_opaque_trace_state() != here or not _is_thin(conv, x, y, devices):
                 return y
             thin[conv.path], inputs[conv.path] = place, x
-            return y + _first(zeros[place], y.shape).astype(y.dtype)
+            return y + _first(zeros[place], y)
 
         with _after_each_convolution(probe):
             losses, aux = tree_losses(params)
@@ -77,7 +77,7 @@ def forward_pass(tree_losses: Callable[[Any], Any], params: Any, axis_name: str 
         def move(conv: Conv, x: jax.Array, y: jax.Array) -> jax.Array:
             if conv.path not in thin:
                 return y
-            factors = inputs[conv.path], _first(of_zeros[thin[conv.path]], y.shape) / devices
+            factors = inputs[conv.path], _first(of_zeros[thin[conv.path]], y) / devices
             before, change = jax.lax.all_gather(factors, axis_name, tiled=True) if devices > 1 else factors
             return y + _by_factors(x, before, change, conv.windows(x), conv.dtype)
 
@@ -107,9 +107,9 @@ def _is_thin(conv: Conv, x: jax.Array, y: jax.Array, devices: int) -> bool:
     return by_factors <= _WORTHWHILE * 3 * outputs * patch * features
 
 
-def _first(array: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def _first(array: jax.Array, outputs: jax.Array) -> jax.Array:
     """A thin layer's outputs are fewer than its weights, so an array like its kernel has room for them."""
-    return array.reshape(-1)[: math.prod(shape)].reshape(shape)
+    return array.reshape(-1)[: outputs.size].reshape(outputs.shape).astype(outputs.dtype)
 
 
 def _by_factors(
