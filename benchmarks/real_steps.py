@@ -31,7 +31,11 @@ def made_up(rows: int, side: int, channels: int = 1) -> tuple[np.ndarray, np.nda
 def our_steps(data: Any, method: str, **options: Any) -> Steps:
     """Those of a long `oj.fit`, compiled. Their time is what `history.csv` has as `train_seconds`."""
     options = {"epochs": 10_000, "fold": "all", "holdout": False, "keep": "last"} | options
-    with mock.patch.object(Stepper, "run", autospec=True, side_effect=Stop) as run, contextlib.suppress(Stop):
+    with (
+        mock.patch("ordinal_jax.training.loop.meanwhile"),  # it would compile prediction during the turns
+        mock.patch.object(Stepper, "run", autospec=True, side_effect=Stop) as run,
+        contextlib.suppress(Stop),
+    ):
         oj.fit(data, method, **options)
     stepper, state, order, _, _ = run.call_args.args
     return lambda count: stepper.run(state, np.resize(order, (count, order.shape[1])), 0, lambda _: None)
