@@ -10,6 +10,7 @@ from launch.command import Command, required
 from ordinal_jax.options import Options, SubgroupOptions, option
 from ordinal_jax.runs import catalogue
 from ordinal_jax.runs.arguments import Arguments
+from ordinal_jax.runs.precision import PrecisionOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,12 @@ def _evaluate(given: Arguments) -> None:
 
 main = Command(
     __doc__,
-    {"Files": [EvaluateOptions], "The report": [SubgroupOptions], "Reading the data": catalogue.READ_OPTIONS},
+    {
+        "Files": [EvaluateOptions],
+        "The report": [SubgroupOptions],
+        "Speed": [PrecisionOptions],
+        "Reading the data": catalogue.READ_OPTIONS,
+    },
     _evaluate,
 )
 

@@ -1,10 +1,13 @@
-"""Writes a model as a jax.export file, which needs only JAX to run, on any batch size.
+"""Writes a model as one file that runs without morf-jax. The ending of --output chooses the format.
 
-python -m launch.export --model=WORKDIR --output=FILE.jax
+    python -m launch.export --model=WORKDIR --output=model.onnx
+
+.onnx needs only onnxruntime, and .jax only JAX. .html is a calculator for polr and rmtor.
 """
 
 from dataclasses import dataclass
 
+from launch import runtime
 from launch.command import Command, required
 from ordinal_jax.options import Options, option
 from ordinal_jax.runs.arguments import Arguments
@@ -13,26 +16,22 @@ from ordinal_jax.runs.arguments import Arguments
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
     model: str | None = option(None, "The workdir of a finished run.")
-    output: str | None = option(None, "The file to write, such as model.jax.")
+    output: str | None = option(None, "The file to write, such as model.onnx.")
+    bits: int | None = option(
+        None,
+        "The depth of the pixels that it takes, if the training images had over 8 bits. Unset: 8 for ONNX, "
+        "and 16 for JAX.",
+        choices=(8, 16),
+    )
     with_patient_rows: bool = option(False, "Also write a kernel SVM, which is made of patients' own rows.")
 
 
 def _export(given: Arguments) -> None:
-    model, output = (required(name, given.get(name)) for name in ("model", "output"))
-    import jax
-
+    model, output = (required(name, given.pop(name, None)) for name in ("model", "output"))
+    runtime.start()
     from ordinal_jax import load
-    from ordinal_jax.runs import outputs
-    from ordinal_jax.runs.exporting import EXPORT
 
-    with outputs.writing(output, EXPORT) as partial:
-        exported = load(model).export(with_patient_rows=given.get("with_patient_rows", False))
-        partial.write_bytes(exported.serialize())
-    (inputs,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
-    print(
-        f"Wrote {output}\nIt takes {inputs}\nand gives "
-        f"{jax.tree.unflatten(exported.out_tree, exported.out_avals)}"
-    )
+    print(load(model).export(output, **given))
 
 
 main = Command(__doc__, {"Files": [ExportOptions]}, _export)

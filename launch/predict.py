@@ -10,6 +10,7 @@ from launch.command import Command, required
 from ordinal_jax.options import Options, option
 from ordinal_jax.runs import catalogue
 from ordinal_jax.runs.arguments import Arguments
+from ordinal_jax.runs.precision import PrecisionOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +30,18 @@ def _predict(given: Arguments) -> None:
     from ordinal_jax.runs import outputs
 
     outputs.check(output, outputs.PREDICTIONS, source)
-    loaded = load(model)
+    loaded, precision = load(model), given.pop("precision", None)
     if folder := given.pop("explain", None):  # first, so that a folder that is refused costs no time
         loaded.explain(source, folder, progress=True, **given)
-    outputs.write_predictions(output, loaded.predict(source, progress=True, **given), source)
+    frame = loaded.predict(source, precision=precision, progress=True, **given)
+    outputs.write_predictions(output, frame, source)
 
 
-main = Command(__doc__, {"Files": [PredictOptions], "Reading the input": catalogue.READ_OPTIONS}, _predict)
+main = Command(
+    __doc__,
+    {"Files": [PredictOptions], "Speed": [PrecisionOptions], "Reading the input": catalogue.READ_OPTIONS},
+    _predict,
+)
 
 if __name__ == "__main__":
     main.run_as_program()

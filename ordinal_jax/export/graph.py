@@ -47,6 +47,17 @@ class Graph:
         self._inputs[name] = _described(name, dtype, shape)
         return name
 
+    def optional_input(self, name: str, dtype: Any, shape: Shape, default: str) -> str:
+        """The value of an input that a caller may leave out."""
+        tensor = _described(name, dtype, shape).type
+        self._inputs[name] = helper.make_value_info(name, helper.make_optional_type_proto(tensor))
+        given = helper.make_node("OptionalGetElement", [name], [f" {name}"])
+        branches = {
+            "then_branch": _graph([given], [], {f" given {name}": (f" {name}", dtype, shape)}),
+            "else_branch": _graph([], [], {f" default {name}": (default, dtype, shape)}),
+        }
+        return self.op("If", self.op("OptionalHasElement", name), **branches)
+
     def constant(self, value: Any) -> str:
         array = np.asarray(value, order="C")
         content = repr(array.tolist()).encode() if array.dtype.kind in "OU" else array.tobytes()

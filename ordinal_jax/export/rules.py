@@ -185,7 +185,7 @@ _SAME = ("abs", "add", "atan", "ceil", "cos", "div", "erf", "exp", "floor", "log
 RULES: dict[str, Rule] = {
     **{name: _plain(name.title()) for name in (*_SAME, "sign", "sin", "sqrt", "sub", "tanh")},
     **{name: _logical(name.title()) for name in ("and", "not", "or", "xor")},
-    **{name: lambda at, x, **_: x for name in ("copy", "name", "sharding_constraint", "stop_gradient")},
+    **{name: lambda at, x, **_: x for name in ("copy", "stop_gradient")},
     "max": _max,
     "rem": lambda at, x, y: at.op("Mod", x, y, fmod=1),
     "round": _round,

@@ -1,19 +1,14 @@
 """A trained model, and all that can be done with it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from ordinal_jax.data.dataset import Dataset
-from ordinal_jax.data.joined.new_rows import with_model_columns
-from ordinal_jax.data.joined.source import JoinedSource, image_source
-from ordinal_jax.data.sources import Schema
-from ordinal_jax.data.subgroups import column_names, with_subgroups
+from ordinal_jax.data.joined.source import image_source
 from ordinal_jax.errors import InputError
 from ordinal_jax.notes import Note, warn
 from ordinal_jax.options import SubgroupOptions, UncertaintyOptions
@@ -30,6 +25,8 @@ from ordinal_jax.runs import (
     run_folder,
     storage,
 )
+from ordinal_jax.runs.precision import PrecisionOptions, in_precision
+from ordinal_jax.runs.reading import as_path, read
 from ordinal_jax.runs.run import Run, as_html
 from ordinal_jax.runs.stored_model import StoredModel
 
@@ -42,11 +39,6 @@ def load(path: str | os.PathLike[str]) -> "Model":
     folder = Path(path).expanduser()
     of_run = (folder / run_folder.MODEL).is_dir()
     return Model(storage.load_model(folder / run_folder.MODEL if of_run else folder, private=of_run))
-
-
-def as_path(data: Any) -> Path | None:
-    """None for data that is in memory."""
-    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
 
 
 class Model:
@@ -64,6 +56,7 @@ class Model:
     def __init__(self, stored: StoredModel, notes: tuple[Note, ...] = ()) -> None:
         self._stored, self._predictor, self.notes = stored, fitting.make_predictor(stored), notes
         self.left_out: pd.DataFrame | None = None
+        self._by_precision: dict[str, Model] = {}
 
     @property
     def method(self) -> str:
@@ -74,15 +67,19 @@ class Model:
         """The grades' names, lowest first."""
         return self._stored.spec.classes
 
-    def predict(self, data: Any, *, progress: bool = False, **options: Any) -> pd.DataFrame:
+    def predict(
+        self, data: Any, *, precision: str | None = None, progress: bool = False, **options: Any
+    ) -> pd.DataFrame:
         """A row for each input row, in its order, with the columns of `predictions.csv`.
 
         A row that could not be read has no grade, and its `warning` gives the cause. The frame's
         `attrs["notes"]` counts the warnings, and `attrs["left_out"]` lists the files that are no input.
+        With `precision="bfloat16"`, an image network scores faster and less exactly.
         """
+        predictor = self._in(precision)._predictor
         with showing_progress(progress):
-            dataset = self._read(data, options, labelled=False)
-            predictions = self._predictor.predict(dataset, np.arange(len(dataset)))
+            dataset = read(self._stored.spec, data, options, labelled=False)
+            predictions = predictor.predict(dataset, np.arange(len(dataset)))
         frame, left_out = predictions.frame(), dataset.listings.get("left_out")
         frame.attrs["notes"] = [*dataset.notes, *predictions.warning_notes()]
         frame.attrs["left_out"] = [] if left_out is None else left_out.to_dict("records")
@@ -100,7 +97,7 @@ class Model:
         if not hasattr(method, "embed"):
             raise InputError(f"`embed` gives the features of an image network, and {self.method} has none.")
         with showing_progress(progress):
-            dataset = self._read(data, options, labelled=False)
+            dataset = read(self._stored.spec, data, options, labelled=False)
             features = method.embed(fitting.members(self._stored), dataset)
         if dataset.unreadable is not None:
             features[dataset.unreadable] = np.nan
@@ -123,7 +120,9 @@ class Model:
         place = Path(folder).expanduser() if folder else None
         explanation.check(image_source(self._stored.spec.source), place, as_path(data))
         with showing_progress(progress):
-            return explanation.explain(self._predictor, self._read(data, options, labelled=False), place)
+            return explanation.explain(
+                self._predictor, read(self._stored.spec, data, options, labelled=False), place
+            )
 
     def evaluate(
         self,
@@ -131,15 +130,16 @@ class Model:
         workdir: str | os.PathLike[str] | None = None,
         *,
         by: str | Sequence[str] = (),
+        precision: str | None = None,
         progress: bool = False,
         **options: Any,
     ) -> "Run[Model]":
         """Scores the model on labelled data, all of which is test rows, and in each subgroup of `by`."""
-        by = arguments.build(SubgroupOptions, {"by": by}).by
+        by, model = arguments.build(SubgroupOptions, {"by": by}).by, self._in(precision)
         folder = Path(workdir).expanduser() if workdir else None
         with showing_progress(progress):
-            dataset = self._read(data, options, labelled=True, by=by)
-            findings = external.evaluate(self._stored, self._predictor, dataset, as_path(data), folder)
+            dataset = read(self._stored.spec, data, options, labelled=True, by=by)
+            findings = external.evaluate(model._stored, model._predictor, dataset, as_path(data), folder)
         warn(findings.notes)
         return Run(findings.title, findings, folder, lambda: self)
 
@@ -157,7 +157,7 @@ class Model:
             (stored, notes), left_out = recalibration.on_own_rows(self._stored, changes), None
         else:
             with showing_progress(progress):
-                dataset = self._read(data, options, labelled=True, adding_tasks=True)
+                dataset = read(self._stored.spec, data, options, labelled=True, adding_tasks=True)
                 stored, notes, left_out = recalibration.on_new_rows(
                     self._stored, dataset, as_path(data), changes
                 )
@@ -182,12 +182,23 @@ class Model:
                 raise InputError(f"{folder} is the model of a stored run. Choose another folder.")
         storage.share_model(folder, self._stored, with_patient_rows)
 
-    def export(self, *, with_patient_rows: bool = False) -> "jax.export.Exported":
-        """The whole model as a function that needs only JAX, from a batch of any size to a dict of arrays.
+    def export(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        bits: int | None = None,
+        with_patient_rows: bool = False,
+    ) -> Any:
+        """Writes the whole model, from raw input to the answer, with nothing about one patient.
 
-        It holds nothing about one patient. `with_patient_rows` is as in `save`.
+        The ending of `output` chooses the format: .onnx, .jax, or .html for a calculator. It returns what the
+        command prints about the file. Without an `output` it returns the `jax.export.Exported` function.
+        With `bits=16`, a model of images of over 8 bits takes uint16. `with_patient_rows` is as in `save`.
         """
-        return exporting.export(storage.shareable(self._stored, with_patient_rows))
+        stored = storage.shareable(self._stored, with_patient_rows)
+        if output is None:
+            return exporting.as_function(stored, bits)
+        return exporting.write(stored, Path(output).expanduser(), bits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle may be passed on too, so it holds what `save` writes."""
@@ -220,27 +231,12 @@ class Model:
     def _repr_html_(self) -> str:
         return as_html(repr(self))
 
-    def _read(
-        self,
-        data: Any,
-        options: Mapping[str, Any],
-        labelled: bool,
-        by: Sequence[str] = (),
-        adding_tasks: bool = False,
-    ) -> Dataset:
-        spec = self._stored.spec
-        entry = catalogue.DATASETS[spec.dataset]
-        arguments.refuse_unknown(options, arguments.field_names(*catalogue.READ_OPTIONS))
-        user = f"a model of `dataset={spec.dataset}`"
-        arguments.refuse_unused(options, arguments.field_names(entry.read_options), user)
-        if as_path(data) is None and not entry.in_memory:
-            raise InputError(f"For {user}, `data` must be a path.")
-        schema = Schema(image_source(spec.source), spec.classes, spec.task_names, column_names(by))
-        given = data if (path := as_path(data)) is None else path
-        dataset = entry.load().read(given, schema, arguments.build(entry.read_options, options), labelled)
-        if isinstance(spec.source, JoinedSource):
-            dataset = with_model_columns(dataset, spec.source, spec.task_names, adding_tasks)
-        return with_subgroups(dataset, by)
+    def _in(self, precision: str | None) -> "Model":
+        if not (name := arguments.build(PrecisionOptions, {"precision": precision}).precision):
+            return self
+        if name not in self._by_precision:
+            self._by_precision[name] = Model(in_precision(self._stored, name))
+        return self._by_precision[name]
 
 
 def _unpickled(record: dict[str, Any], arrays: bytes, notes: tuple[str, ...]) -> Model:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import safetensors.numpy
@@ -52,8 +53,9 @@ def cohort(patients=150):
 def pass_on(model, folder, *reports):
     """The files that a colleague gets."""
     model.save(folder / "saved")
-    (folder / "model.jax").write_bytes(model.export().serialize())
-    return [*(folder / "saved").iterdir(), folder / "model.jax", *reports]
+    for export in (exports := [folder / "model.jax", folder / "model.onnx"]):
+        model.export(export)
+    return [*(folder / "saved").iterdir(), *exports, *reports]
 
 
 def readable(path):
@@ -69,6 +71,12 @@ def readable(path):
 def numbers_in(path):
     if path.suffix == ".safetensors":
         return np.concatenate([array.ravel() for array in safetensors.numpy.load_file(path).values()])
+    if path.suffix == ".onnx":
+        arrays = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
+        written = re.findall(r"\d+\.\d+", readable(path))
+        return np.concatenate(
+            [np.array(written, float), *(one.ravel() for one in arrays if one.dtype.kind == "f")]
+        )
     text = re.sub(r"<svg(?:[^>]*>)|<(?:path|use|rect|g|text)\b[^>]*>", "", readable(path))
     return np.array(re.findall(r"\d+\.\d+(?:e[+-]\d+)?", text, re.IGNORECASE), float)
 

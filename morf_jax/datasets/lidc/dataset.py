@@ -30,6 +30,7 @@ from ordinal_jax.data.sources import ImageSource, Schema, VolumeSource
 from ordinal_jax.data.tables.reading import is_table, read_table
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
+from ordinal_jax.export.front_end import FrontEnd, prepared
 from ordinal_jax.notes import Note, info, warning
 
 CLASSES = ("benign", "unsure", "malignant")
@@ -48,6 +49,8 @@ _NEW_SCAN = (
 class NoduleSource(ImageSource):
     """The central planes of cubes of a `kind` in `KINDS`, cut by the rule `crop`."""
 
+    FRONT_END = f"{__name__}:front_end"
+
     crop: str
 
     @property
@@ -59,6 +62,8 @@ class NoduleSource(ImageSource):
 class CubeSource(VolumeSource):
     """Those cubes whole. Under `crop=diameter` each has its own spacing, and 1 mm stands for them all."""
 
+    FRONT_END = f"{__name__}:front_end"
+
     kind: str
     crop: str
 
@@ -68,6 +73,23 @@ class CubeSource(VolumeSource):
 
 
 Source = CubeSource | NoduleSource
+
+
+def front_end(source: Source, dtype: str, bits: int | None) -> FrontEnd:
+    span = "32 mm" if source.crop == "32mm" else "twice its diameter"
+    values = "its outline" if source.kind == "outline" else "Hounsfield units, which are not cut off"
+    first = _first_plane(source.planes)
+    steps = [
+        f"Resample a cube of {CUBE} voxels a side that spans {span} around the nodule, as launch.prepare "
+        f"does, with axial planes first. It holds {values}."
+    ]
+    if isinstance(source, NoduleSource):
+        steps.append(f"Its planes {first} to {first + source.planes - 1}, counted from 0, are the channels.")
+    return prepared(source, dtype, *steps)
+
+
+def _first_plane(planes: int) -> int:
+    return _MIDDLE - (planes - 1) // 2
 
 
 def load(options: LidcOptions) -> Dataset:
@@ -223,7 +245,7 @@ def _with_radiologists(dataset: Dataset, scores: np.ndarray | None) -> Dataset:
 
 def _dataset(crops: Crops, source: Source, labels: np.ndarray) -> Dataset:
     ids, planes = crops.arrays["nodule_id"], source.planes
-    first = _MIDDLE - (planes - 1) // 2
+    first = _first_plane(planes)
     images = np.ascontiguousarray(crops.arrays["volume"][:, first : first + planes].transpose(0, 2, 3, 1))
 
     def cubes(rows: np.ndarray) -> np.ndarray:

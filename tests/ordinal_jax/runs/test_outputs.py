@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import jax
+import onnx
 import openpyxl
 import pandas as pd
 import pytest
@@ -42,7 +43,7 @@ def recalibrates(output):
     ("writes", "name"),
     [
         *((predicts, name) for name in ("mine.csv", "mine.xlsx", "mine.parquet", "mine.txt", "mine")),
-        *((exports, name) for name in ("mine.jax", "mine")),
+        *((exports, name) for name in ("mine.jax", "mine.onnx", "mine.html", "mine")),
         *((recalibrates, f"mine/{name}") for name in ("left_out.csv", "model.json", "arrays.safetensors")),
     ],
 )
@@ -98,7 +99,9 @@ def test_a_report_replaces_only_a_report(run):
 
 
 def test_an_export_is_what_its_name_says_and_holds_no_path(capsys):
-    assert not exports("model.onnx") and "cannot be written as .onnx" in capsys.readouterr().err
+    assert not exports("model.pt") and "cannot be written as .pt" in capsys.readouterr().err
+    assert exports("model.ONNX") and exports("model.ONNX")
+    assert onnx.load("model.ONNX", format="protobuf").graph.output[0].name == "probabilities"
     assert exports("model.jax") and exports("model.jax")
     content = Path("model.jax").read_bytes()
     assert b".py" not in content and ".py" not in jax.export.deserialize(bytearray(content)).mlir_module()
