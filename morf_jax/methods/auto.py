@@ -4,6 +4,7 @@ No choice here depends on which row has which label. Such choices are made insid
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import huggingface_hub
@@ -23,6 +24,8 @@ _PROBE_SHARE, _PROBE_ALONE = 0.2, 0.8
 """Of the time, for a probe's features: before a fine-tuning, and without one."""
 _SMALLEST_PROBED, _SMALLEST_READ = 32, 96
 """Smaller images get no probe, and a run that has one reads none smaller than it must."""
+_MANY_IMAGES = 16
+"""In cases of more, or without time to fine-tune, attention is learned on a frozen network."""
 _LEAST_STEPS = 300
 """With fewer, a fine-tuning has nothing to add to the probe."""
 _OTHER_SECONDS, _PROBE_SECONDS, _TUNING_SECONDS = 20, 3, 25
@@ -49,10 +52,8 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     networks = candidates(request, options, data)
     probe = _probe_weights(networks[0], options, named)  # before anything that takes time
     measured = measured or {name: training_speed(name) for name in ("float32", "bfloat16")}
-    budget, preset = (
-        Budget(options, named, data, request.split, measured),
-        request.dataset.presets.get("auto", {}),
-    )
+    tiles, preset = getattr(request.dataset_options, "tiles", None), request.dataset.presets.get("auto", {})
+    budget = Budget(options, named, data, request.split, measured, tiles)
     reading = _READING_SECONDS + data.height * data.width * (data.depth or 1) / _PIXELS_A_SECOND
     seconds = 60 * options.minutes - _OTHER_SECONDS - reading * sum(data.counts.values()) * data.images
     augment = list(options.augment) if "augment" in {*named, *preset} else _augmentations(data, 0)
@@ -66,6 +67,11 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         effort, taken = budget.probe(probe, networks[-1].size, augment, allowed)
     each = (seconds - taken) / budget.fits
     tunings = _tunings(budget, networks, each) if probe else 1
+    free = probe and not named & {"epochs", "fine_tunings", *_NETWORK_FLAGS}
+    if free and data.images > (_MANY_IMAGES if tunings else 1):
+        values["frozen_blocks"], tunings = "all", max(tunings, 1)
+        networks = [one for one in networks if not one.larger]
+        budget = replace(budget, options=replace(options, **values), named=named | set(values))
     if probe and not tunings:
         effort = budget.probe(probe, networks[-1].size, augment, _PROBE_ALONE * seconds)[0]
         network = next((n for n in networks if math.prod(n.size) >= effort["probe_size"] ** 2), networks[-1])
@@ -78,7 +84,7 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         network = next((one for one in networks[::-1] if budget.suits(one, each)), networks[0])
         values |= _training(budget, network, each)
         reason = _reason(budget, network == networks[-1], budget.passes(network, each))
-    if (size := size_option(request)) and not getattr(request.dataset_options, "tiles", None):
+    if size := size_option(request):
         values[size] = list(network.size)
     values |= {"probe": probe, "fine_tunings": tunings} if probe else {}
 

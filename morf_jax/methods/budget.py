@@ -41,6 +41,7 @@ class Budget:
     data: Survey
     split: SplitOptions
     measured: dict[str, float]
+    tiles: int | None
 
     @property
     def fits(self) -> int:
@@ -68,7 +69,8 @@ class Budget:
         speed = _FORWARD_SPEED * self.measured["float32"] / self.data.images
         each_pixel = probed_blocks(weights, self.options)[1] / speed
         others = total if self.fits > 1 else total - self.rows  # they are graded, whatever it learns from
-        for side, views in _PROBES[::-1]:
+        for least, views in _PROBES[::-1]:
+            side = self.tiles or least  # they are seen at their own resolution
             each = each_pixel * math.prod(probed_size(size, side)) * 2 ** min(views, kinds)
             if each * min(total, others + self.options.probe_rows) <= seconds:
                 break

@@ -60,15 +60,16 @@ def candidates(request: Request, options: ImageOptions, data: Survey) -> list[Ca
 
 
 def size_option(request: Request) -> str | None:
-    """The option that sets the input's size, unless the dataset or a given `spacing` settles that."""
+    """The option that sets the input's size, unless the dataset, `spacing` or `tiles` settles that."""
     options = request.dataset_options
     name = next((name for name in ("image_size", "volume_size") if hasattr(options, name)), None)
-    return None if getattr(options, "spacing", ()) else name
+    return None if getattr(options, "spacing", ()) or getattr(options, "tiles", None) else name
 
 
 def _for_images(request: Request, data: Survey, square: bool, on_cpu: bool) -> list[Candidate]:
     larger = _LARGER_ON_CPU if on_cpu else _LARGER_ON_ACCELERATOR
     fixed = getattr(request.dataset_options, "image_size", (data.height, data.width))
+    fixed = (tiles,) if (tiles := getattr(request.dataset_options, "tiles", None)) else fixed
     return [
         Candidate(
             name, (fixed[0], fixed[-1]) if fixed else _image_size(side, data, square), (name, side) in larger

@@ -16,7 +16,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from morf_jax.backbones.weights import describe
 from morf_jax.methods import blend
 from morf_jax.methods.probe import Fit, Probe, fit_probe
 from morf_jax.options import ImageOptions
@@ -106,9 +105,7 @@ def fit(
         own = _second(options, dataset, probe) if number else options
         folder = workdir / name if workdir and number else workdir
         left = clock.fits_left * options.fine_tunings - number
-        log.info(
-            f"Fine-tuning {describe(own.pretrained).backbone if number and own.pretrained else own.backbone}."
-        )
+        log.info(f"Training the {name} network.")
         with pacing.timed(clock.began, fits=clock.fits, fits_here=clock.fits_here, fits_left=left):
             parts[name], found = one(dataset, split, own, folder)
         tables |= {f"{name}_{table}" if number else table: frame for table, frame in found.tables.items()}
@@ -150,7 +147,9 @@ def _tried(parts: dict[str, Fitted], probe: Probe, shares: np.ndarray, scores: l
         chosen = {"validation_rps": score, "share": share}
         if name != PROBE:
             cut = f"{spec.blocks} blocks of " if spec.blocks else ""
-            lines.append({"model": f"{cut}{spec.backbone}, fine-tuned", **chosen})
+            lines.append(
+                {"model": f"{cut}{spec.backbone}, {'frozen' if spec.frozen else 'trained'}", **chosen}
+            )
             continue
         for blocks, error in probe.errors.items():
             line = {"model": f"{blocks} blocks of {spec.backbone}, frozen", "inner_error": error}

@@ -103,6 +103,17 @@ def test_the_probe_follows_the_flags(chosen, data, given, probe, tunings):
     assert (found["probe"], found["fine_tunings"]) == (probe, tunings)
 
 
+def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
+    views, slides = PHOTOS._replace(images=3), Survey({"a": 50, "b": 50}, None, 256, 256, True, images=400)
+    plans = chosen(views, minutes=30), chosen(views, minutes=1), chosen(slides, minutes=30, tiles=256)
+    assert [(plan["frozen_blocks"], plan["fine_tunings"]) for plan in plans] == [
+        (0, 1),
+        ("all", 1),
+        ("all", 1),
+    ]
+    assert (plans[2]["probe_size"], plans[2]["image_size"]) == (256, [])
+
+
 def test_short_runs_cut_the_network_freeze_its_first_stage_and_warp_nothing(chosen):
     short, long = chosen(KNEES, minutes=3), chosen(KNEES, minutes=60)
     assert (short["backbone"], long["backbone"]) == ("resnet18_short", "resnet18")
