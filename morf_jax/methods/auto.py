@@ -22,6 +22,8 @@ from ordinal_jax.notes import Note, info
 _NETWORK_FLAGS = frozenset({"backbone", "pretrained", "blocks", "frozen_blocks", "frozen_layers"})
 _PROBE_SHARE, _PROBE_ALONE = 0.2, 0.8
 """Of the time, for a probe's features: before a fine-tuning, and without one."""
+_FEW_ROWS = 1000
+"""On more, a fine-tuning leaves the probe behind, so its share of the time shrinks in proportion."""
 _SMALLEST_PROBED, _SMALLEST_READ = 32, 96
 """Smaller images get no probe, and a run that has one reads none smaller than it must."""
 _MANY_IMAGES = 16
@@ -63,7 +65,8 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     if probe:
         networks = [one for one in networks if math.prod(one.size) >= _SMALLEST_READ**2] or networks[-1:]
         seconds -= budget.fits * _PROBE_SECONDS
-        allowed = math.inf if "epochs" in named else _PROBE_SHARE * seconds
+        share = _PROBE_SHARE * min(1, _FEW_ROWS / budget.rows)
+        allowed = math.inf if "epochs" in named else share * seconds
         effort, taken = budget.probe(probe, networks[-1].size, augment, allowed)
     each = (seconds - taken) / budget.fits
     tunings = _tunings(budget, networks, each) if probe else 1

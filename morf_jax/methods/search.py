@@ -38,6 +38,8 @@ _SOLVED = 0.002
 """An RPS that leaves a fine-tuning nothing to gain."""
 _SHARE_PRIOR, _SHARE_STEPS = 0.2, 10
 """The prior deviation of a part's share about the equal one. Shares are whole tenths."""
+_CLOSING = 8
+"""The seconds that the probe adds to the end of a run, mostly to compile its heat maps."""
 _RATE = 2e-3
 _CPU_PIXELS = 8 * 224**2
 """They bound the memory of the second fine-tuning's step."""
@@ -81,10 +83,8 @@ def fit(
     workdir: Path | None,
 ) -> tuple[Fitted, Diagnostics]:
     """`one` fits one network under the method's head, and `apply` takes any model of the method."""
-    rows, weights = split.validation, dataset.row_weights(split.validation) if len(split.validation) else []
-    evidence = Evidence(
-        dataset.labels[rows], np.array(weights), len(set(dataset.groups[rows[np.greater(weights, 0)]]))
-    )
+    rows, weights = split.validation, dataset.row_weights(split.validation)
+    evidence = Evidence(dataset.labels[rows], weights, len(np.unique(dataset.groups[rows[weights > 0]])))
 
     def held_out(part: Fitted) -> np.ndarray:
         if not len(rows):
@@ -106,7 +106,7 @@ def fit(
         folder = workdir / name if workdir and number else workdir
         left = clock.fits_left * options.fine_tunings - number
         log.info(f"Training the {name} network.")
-        with pacing.timed(clock.began, fits=clock.fits, fits_here=clock.fits_here, fits_left=left):
+        with pacing.timed(clock.began - _CLOSING, fits=clock.fits, fits_here=clock.fits_here, fits_left=left):
             parts[name], found = one(dataset, split, own, folder)
         tables |= {f"{name}_{table}" if number else table: frame for table, frame in found.tables.items()}
         said += [note for note in found.notes if note.kind != "kept_epoch"]

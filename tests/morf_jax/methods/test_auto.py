@@ -107,7 +107,7 @@ def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
     views, slides = PHOTOS._replace(images=3), Survey({"a": 50, "b": 50}, None, 256, 256, True, images=400)
     plans = chosen(views, minutes=30), chosen(views, minutes=1), chosen(slides, minutes=30, tiles=256)
     assert [(plan["frozen_blocks"], plan["fine_tunings"]) for plan in plans] == [
-        (0, 1),
+        (0, 2),
         ("all", 1),
         ("all", 1),
     ]
