@@ -82,7 +82,7 @@ def with_part_features(members: Sequence[Fitted], dataset: Dataset, rows: np.nda
     found: dict[Any, tuple[Features, Any]] = {}
     each, attention = [], 0
     for number, member in enumerate(members):
-        own = []
+        own: list[Features] = []
         for part, share in zip(parts_of(member), member.arrays["shares"], strict=True):
             alike = part.spec.frozen and "attention" not in part.arrays
             if (key := part.spec if alike else (number, len(own))) not in found:

@@ -63,7 +63,7 @@ class Budget:
 
     def probe(
         self, weights: str, size: tuple[int, ...], augment: list[str], seconds: float
-    ) -> tuple[dict[str, int], float]:
+    ) -> tuple[dict[str, Any], float]:
         """The options of the most thorough probe that fits into `seconds`, and the time that it takes."""
         total, kinds = sum(self.data.counts.values()), sum(map(augment.count, ("mirror", "flip", "rotate")))
         speed = _FORWARD_SPEED * self.measured["float32"] / self.data.images

@@ -67,7 +67,7 @@ class Recipe:
         self._batches = training_batches(lambda rows: self._inputs.take(rows), dataset, split.train, options)
         weights = describe(options.pretrained, options.backbone) if options.pretrained else None
         backbone, sizes = (weights.backbone, weights.sizes) if weights else (options.backbone, None)
-        self._notes = (_GUESSED,) if weights and weights.is_guessed else ()
+        self._notes: tuple[notes.Note, ...] = (_GUESSED,) if weights and weights.is_guessed else ()
         conv_dtype = None if options.precision == "float32" else options.precision
         self._network = Network(
             backbone, num_outputs, AXIS, conv_dtype, options.pooling, sizes, options.blocks

@@ -95,7 +95,7 @@ def fit(
 
     log.info("Probing a frozen network.")
     probe = fit_probe(one, dataset, split, options)
-    parts, tables, said = {PROBE: probe.fitted}, {}, []
+    parts, tables, said = {PROBE: probe.fitted}, dict[str, pd.DataFrame](), []
     each = [held_out(Fitted(probe.fitted.spec, overlaid(probe.fitted.arrays, probe.stand_in)))]
     shares, clock = np.ones(1), pacing.current_clock()
     for number, name in enumerate(TUNINGS[: options.fine_tunings]):
