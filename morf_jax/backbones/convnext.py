@@ -8,8 +8,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from morf_jax.backbones.layers import Backbone, Dense, Patches, gelu, layer_norm
+from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm
 from morf_jax.kernels.convolution import depthwise
+from morf_jax.kernels.gelu import gelu
 
 RENAMED = {
     r"^convnext\.": "",
@@ -55,7 +56,8 @@ class Branch(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         width = x.shape[-1]
         x = layer_norm(Depthwise(name="conv_dw")(x), "norm")
-        x = Dense(width, self.dtype, name="mlp.fc2")(gelu(Dense(4 * width, self.dtype, name="mlp.fc1")(x)))
+        x = gelu(Dense(4 * width, self.dtype, name="mlp.fc1")(x), self.dtype)
+        x = Dense(width, self.dtype, name="mlp.fc2")(x)
         return (x * self.param("gamma", nn.initializers.constant(1e-6), (width,), x.dtype)).astype(x.dtype)
 
 

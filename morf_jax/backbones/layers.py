@@ -151,12 +151,6 @@ def layer_norm(x: jax.Array, name: str, epsilon: float = 1e-6) -> jax.Array:
     return nn.LayerNorm(epsilon, x.dtype, x.dtype, use_fast_variance=False, name=name)(x)
 
 
-def gelu(x: jax.Array) -> jax.Array:
-    """The exact one. JAX's own takes `erfc`, which XLA expands into a longer formula."""
-    y = widened(x)
-    return (y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2).astype(x.dtype)
-
-
 class BatchNorm(nn.Module):
     """Flax's batch norm, with its variables. It returns one factor and one offset for each channel.
 

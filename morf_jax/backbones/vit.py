@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from morf_jax.backbones.layers import Backbone, Dense, Patches, gelu, layer_norm
+from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm
 from morf_jax.kernels.convolution import attend
+from morf_jax.kernels.gelu import gelu
 
 RENAMED = {
     r"^(vit|dinov2|dinov2_with_registers)\.": "",
@@ -112,7 +113,7 @@ class Block(nn.Module):
         x = x + branch(y.reshape(x.shape), "attn.proj", "gamma1")
         y = layer_norm(x, "norm2", self.epsilon)
         y = Dense((1 + self.gated) * self.hidden, self.dtype, name="mlp.fc1")(y)
-        y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y)
+        y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y, self.dtype)
         return x + branch(y, "mlp.fc2", "gamma2")
 
 

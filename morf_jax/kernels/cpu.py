@@ -13,22 +13,27 @@ import jax.numpy as jnp
 
 from morf_jax.kernels import winograd
 from morf_jax.kernels.direct import directly
+from morf_jax.kernels.parts import CACHED, in_parts
 from morf_jax.kernels.product import product
 from morf_jax.kernels.sparse import SparseMap
 from morf_jax.kernels.window import Window
 
 _FEW_CHANNELS = 8
 _DEPTH_TILE = 4
+_FEWEST_PARTS, _MAPS_TO_KERNEL = 5, 6
+"""Each part transforms the kernel again, so it must be much larger than that."""
 
 
 def convolve_planes(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype: Any) -> jax.Array:
     """`kernel` has the live taps alone."""
     rows, columns = windows
-    if winograd.is_faster(kernel, rows, columns):
-        way = winograd.by_winograd
-    else:
-        way = directly if maps.shape[-1] < _FEW_CHANNELS else by_patches
-    return way(maps, kernel, windows, dtype)
+    if not winograd.is_faster(kernel, rows, columns):
+        return (directly if maps.shape[-1] < _FEW_CHANNELS else by_patches)(maps, kernel, windows, dtype)
+    way = functools.partial(winograd.by_winograd, kernel=kernel, windows=windows, dtype=dtype)
+    if maps.size < max(_FEWEST_PARTS * CACHED, 2 * _MAPS_TO_KERNEL * kernel.size):
+        return way(maps)
+    part = max(CACHED, _MAPS_TO_KERNEL * kernel.size) / math.prod(maps.shape[1:])
+    return in_parts(jax.checkpoint(way), maps, part)  # tiles are made again faster than they are fetched
 
 
 def by_patches(maps: jax.Array, kernel: jax.Array, windows: Sequence[Window], dtype: Any) -> jax.Array:

@@ -9,8 +9,6 @@ from jax.interpreters import ad, batching
 
 from morf_jax.kernels.primitives import apart, primitive_of, stacked, unfused, varying_alike
 
-_SMALL_RESULT, _PART = 64 * 128, 256
-
 
 class _Plan(NamedTuple):
     """The last two axes of both factors and of the result, as `einsum` names them, and the factors' type."""
@@ -41,30 +39,11 @@ def _rounded_product(left: jax.Array, right: jax.Array, plan: _Plan) -> jax.Arra
     if of_a[1] in plan.result and (of_b[1] not in plan.result or a.shape[-1] > 2 * b.shape[-1]):
         a, b, of_a, of_b = b, a, of_b, of_a  # so that none, or the smaller, has to be transposed
     if of_a[1] in plan.result:
-        result, of_a = _over_rows(a, b, left.dtype), of_a[::-1]
-    else:
-        result = apart(lambda a, b: _dot(a, b, of_b.index(of_a[1]), left.dtype), a, b)
+        a, of_a = unfused(jnp.matrix_transpose, a), of_a[::-1]
+    stack, summed = tuple(range(a.ndim - 2)), ([a.ndim - 1], [b.ndim - 2 + of_b.index(of_a[1])])
+    axes = summed, (stack, stack)
+    result = apart(lambda a, b: jax.lax.dot_general(a, b, axes, preferred_element_type=left.dtype), a, b)
     return result if of_a[0] == plan.result[0] else unfused(jnp.matrix_transpose, result)
-
-
-def _over_rows(a: jax.Array, b: jax.Array, dtype: Any) -> jax.Array:
-    """`a.mT @ b`. A long sum with a small result is faster in parts that stay in the cache."""
-    rows = a.shape[-2]
-    size = next((size for size in range(_PART, _PART // 4, -1) if not rows % size), rows)
-    if size == rows or a.shape[-1] * b.shape[-1] > _SMALL_RESULT:
-        return apart(lambda a, b: _dot(a, b, 0, dtype), unfused(jnp.matrix_transpose, a), b)
-
-    def parts(x: jax.Array) -> jax.Array:
-        return x.reshape(*x.shape[:-2], -1, size, x.shape[-1])
-
-    a = unfused(lambda a: parts(a).mT, a)
-    return apart(lambda a, b: _dot(a, parts(b), 0, dtype), a, b).sum(-3)
-
-
-def _dot(a: jax.Array, b: jax.Array, summed: int, dtype: Any) -> jax.Array:
-    stack = tuple(range(a.ndim - 2))
-    axes = ([a.ndim - 1], [b.ndim - 2 + summed]), (stack, stack)
-    return jax.lax.dot_general(a, b, axes, preferred_element_type=dtype)
 
 
 def _left_cotangent(cotangent: jax.Array, _: Any, right: jax.Array, plan: _Plan) -> jax.Array:

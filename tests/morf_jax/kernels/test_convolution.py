@@ -52,6 +52,7 @@ def errors(functions, reference, *arrays, transform=with_gradients):
         ((6, 7), 1, 2),
         ((21, 18), 7, 2),
         slow((1, 1), 3, 1),
+        slow((70, 66), 7, 2),
         slow((2, 2), 3, 2),
         slow((13, 10), 3, 1),
         slow((3, 1), 7, 2),
@@ -132,6 +133,21 @@ def test_our_primitives_work_under_a_users_transforms(name, channels, least):
     ours = functools.partial(convolve, windows=windows, dtype="bfloat16")
     found = errors([ours], reference, maps, kernel, transform=transform)
     assert least <= found.min() and found.max() < 2e-2
+
+
+@pytest.mark.parametrize("name", ["gradients", *map(slow, TRANSFORMS)])
+def test_a_batch_in_parts_gives_what_the_whole_does(float64, name, monkeypatch):
+    monkeypatch.setattr(cpu, "CACHED", 100)
+    maps, kernel, windows, reference = layer((5, 4), 16, 3, 1, rows=12, features=1)
+
+    def ours(x, k):
+        return cpu.convolve_planes(x, k, windows, x.dtype)
+
+    def transform(function):
+        return TRANSFORMS.get(name, with_gradients)(lambda x, k: (function(x, k) ** 2).sum())
+
+    assert "scan" in str(jax.make_jaxpr(ours)(maps[:6], kernel))
+    assert errors([ours], reference, maps, kernel, transform=transform).max() < 1e-11
 
 
 @pytest.mark.parametrize("sides", [(8, 8), (8, 8, 8)])

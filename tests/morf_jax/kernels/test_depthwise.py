@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from morf_jax.kernels.convolution import attend, depthwise, depthwise_by_lax, multiply
+from morf_jax.kernels.gelu import gelu
 from tests.morf_jax.kernels.test_convolution import errors
 
 
@@ -28,11 +29,14 @@ def test_a_product_rounds_its_factors_alone(dtype):
     np.testing.assert_allclose(multiply(x, kernel, dtype), rounded[0] @ rounded[1], atol=1e-5)
 
 
-def test_a_long_sum_in_parts_is_the_whole_sum():
-    random = np.random.default_rng(0)
-    x, outputs = (random.integers(-9, 9, (600, width)).astype("f") for width in (8, 20))
-    pullback = jax.vjp(lambda kernel: multiply(x, kernel, "bfloat16"), jnp.zeros((8, 20)))[1]
-    np.testing.assert_array_equal(jax.jit(pullback)(outputs)[0], x.T @ outputs)
+@pytest.mark.parametrize(("dtype", "most"), [(None, 1e-6), ("bfloat16", 6e-4)])
+def test_gelu_and_its_slope_equal_jaxs_far_into_the_tails(dtype, most):
+    x = np.r_[np.linspace(-6, 6, 999), -1e4, -50, 50].astype("f")
+    found, expected = (
+        jax.jit(jax.vmap(jax.value_and_grad(function)))(x)
+        for function in (lambda x: gelu(x, dtype), lambda x: jax.nn.gelu(x, approximate=False))
+    )
+    np.testing.assert_allclose(found, expected, atol=most, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("dtype", "most"), [(None, 1e-5), ("bfloat16", 2e-2)])
