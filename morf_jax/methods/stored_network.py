@@ -1,6 +1,7 @@
 """A trained network as a model holds it: its record, and its outputs for new images."""
 
 import functools
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 from morf_jax.attention import pool
 from morf_jax.augment import mean_over_views
 from morf_jax.backbones.network import Network, Sizes
+from morf_jax.kernels.parts import CACHED, in_parts
 from morf_jax.kernels.primitives import widened
 from morf_jax.methods import depths
 from ordinal_jax.data.cases import Bag
@@ -18,6 +20,7 @@ from ordinal_jax.uncertainty import familiarity
 _SCALES = 4
 _FLAT = 1e-3
 _AT_ONCE = 4
+_PART_PIXELS = 2 * CACHED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,21 +108,24 @@ def backbone_of(arrays: dict[str, Any]) -> dict[str, Any]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def features_of(spec: NetworkSpec, variables: dict[str, Any], images: jax.Array) -> Features:
-    dtype = None if jax.export.is_symbolic_dim(images.shape[0]) else spec.precision
+    is_export = jax.export.is_symbolic_dim(images.shape[0])
+    dtype = None if is_export else spec.precision
     network = Network(spec.backbone, 1, None, dtype, spec.pooling, spec.sizes, spec.blocks)
     pixels = in_range(spec.range, images)
 
     def both(network: Network, view: jax.Array) -> Features:
-        maps, sown = network.feature_maps(view), network.get_variable("intermediates", "maps")
-        pooled = (
-            depths.pooled_depths(jax.tree.map(widened, sown))
-            if spec.pooling == "depths"
-            else network.pool(maps)
-        )
+        maps = network.feature_maps(view)
+        sown = jax.tree.map(widened, network.get_variable("intermediates", "maps"))
+        pooled = depths.pooled_depths(sown) if spec.pooling == "depths" else network.pool(maps)
         return Features(pooled, network.early_features())
 
+    def of_part(part: jax.Array) -> Any:
+        return network.apply(variables, part, method=both, mutable="intermediates")[0]
+
     def of_view(view: jax.Array) -> Any:
-        return network.apply(variables, view, method=both, mutable="intermediates")[0]
+        if is_export or jax.default_backend() != "cpu":
+            return of_part(view)
+        return in_parts(of_part, view, _PART_PIXELS / math.prod(view.shape[1:-1]))
 
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
         seen = depths.shrunk(pixels, spec.shrunk) if spec.shrunk else pixels
