@@ -96,7 +96,7 @@ def _in_turns(forward: Any, images: jax.Array) -> Features:
     """A few images at a time, since an exported model may get thousands."""
     count = images.shape[0]
     size, rows = jax.core.min_dim(count, _AT_ONCE), jnp.arange(count)
-    turns = jnp.arange((count + size - 1) // size)[:, None] * size + jnp.arange(size)
+    turns = jnp.arange(jax.core.max_dim(-(-count // size), 1))[:, None] * size + jnp.arange(size)
     found = jax.lax.map(lambda own: forward(jnp.take(images, own, 0, mode="clip")), turns)
     return Features(*(array[rows // size, rows % size] for array in found))
 
