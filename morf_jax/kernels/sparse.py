@@ -45,7 +45,10 @@ class SparseMap:
 
 def _sparse_map(x: jax.Array, plan: SparseMap) -> jax.Array:
     apply = functools.partial(_weighted_slices, plan)
-    return apply(x) if plan.fuses else unfused(apply, x)
+    if plan.fuses:
+        return apply(x)
+    # Whatever makes `x` then ends in a reshape. Else XLA writes it over an input, in a loop without vectors.
+    return unfused(lambda rows: apply(rows.reshape(x.shape)), x.reshape(-1, x.shape[-1]))
 
 
 def _weighted_slices(plan: SparseMap, x: jax.Array) -> jax.Array:
