@@ -20,7 +20,6 @@ from ordinal_jax.uncertainty import familiarity
 _SCALES = 4
 _FLAT = 1e-3
 _AT_ONCE = 4
-_PART_PIXELS = 2 * CACHED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +124,7 @@ def features_of(spec: NetworkSpec, variables: dict[str, Any], images: jax.Array)
     def of_view(view: jax.Array) -> Any:
         if is_export or jax.default_backend() != "cpu":
             return of_part(view)
-        return in_parts(of_part, view, _PART_PIXELS / math.prod(view.shape[1:-1]))
+        return in_parts(of_part, view, CACHED / math.prod(view.shape[1:-1]))
 
     with jax.default_matmul_precision("highest"):  # so that a GPU predicts what a CPU does
         seen = depths.shrunk(pixels, spec.shrunk) if spec.shrunk else pixels
@@ -153,14 +152,14 @@ def texture(images: jax.Array) -> jax.Array:
     >>> [round(value) for value in texture(stripes)[0, 1:].tolist()]
     [-7, 0, -7, -7]
     """
-    axes = tuple(range(1, images.ndim - 1))
+    images = jnp.moveaxis(images, -1, 1)  # a CPU sums slowly where the last axis is short
+    axes = tuple(range(2, images.ndim))
     figures = list(images.mean(axes).T)
     for _ in range(_SCALES):
-        count, *sides, channels = images.shape
-        if min(sides) < 2:
+        if min(images.shape[2:]) < 2:
             break
-        figures += [jnp.log(jnp.abs(jnp.diff(images, axis=axis)).mean((*axes, -1)) + _FLAT) for axis in axes]
-        even = images[:, *(slice(side - side % 2) for side in sides)]
-        pairs = even.reshape(count, *(length for side in sides for length in (side // 2, 2)), channels)
-        images = pairs.mean(tuple(2 * axis for axis in axes))
+        figures += [jnp.log(jnp.abs(jnp.diff(images, axis=axis)).mean((1, *axes)) + _FLAT) for axis in axes]
+        for axis in axes:
+            end = images.shape[axis] // 2 * 2
+            images = sum(jax.lax.slice_in_dim(images, first, end, 2, axis) for first in (0, 1)) / 2
     return jnp.stack(figures, axis=1)
