@@ -24,7 +24,7 @@ def gelu(x: jax.Array, dtype: Any = None) -> jax.Array:
 
 @jax.custom_jvp
 def _nearly_gelu(x: jax.Array) -> jax.Array:
-    return x * _step(_normal_share, x)
+    return jnp.maximum(x, -_EDGE) * _step(_normal_share, x)
 
 
 _nearly_gelu.defjvps(lambda tangent, _, x: tangent * _step(_slope, x))

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 CACHED = 2**17 * max(os.cpu_count() or 1, 2)
-"""The values in a part's maps, or the pixels in its images. More cores have more cache, and need longer loops to share."""
+"""The values in a part's maps, or the pixels in its images. More cores need longer loops to share."""
 
 
 def in_parts(function: Callable[[jax.Array], Any], batch: jax.Array, rows: float) -> Any:

@@ -6,6 +6,7 @@ import pytest
 
 from morf_jax.backbones.layers import Backbone, BatchNorm
 from morf_jax.backbones.network import Network, first_layers, layers, restore_kernels, trim_kernels
+from morf_jax.methods import stored_network
 from morf_jax.options import BACKBONES
 
 KEY = jax.random.key(0)
@@ -115,3 +116,19 @@ def test_an_accelerator_keeps_maps_in_bfloat16_and_all_else_in_float32(backbone,
     assert {maps.dtype.name for maps in changed.pop("intermediates")["maps"]} == {"bfloat16"}
     assert {leaf.dtype.name for leaf in jax.tree.leaves((found, changed))} == {"float32"}
     assert 0 < np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_a_prediction_in_parts_keeps_its_rows_in_order(monkeypatch):
+    images = np.random.default_rng(0).uniform(0, 255, (6, 8, 8, 1)).astype("f")
+    variables = jax.tree.map(abs, drawn(Network("small", 1, blocks=1), images))
+    scale = {"range": (0, 255), "mean": 0.5, "deviation": 0.2}
+    spec = stored_network.NetworkSpec(backbone="small", pooling="whole", num_outputs=1, blocks=1, **scale)
+
+    def traced():
+        return jax.jit(lambda x: stored_network.features_of.__wrapped__(spec, variables, x)).trace(images)
+
+    whole = traced()
+    monkeypatch.setattr(stored_network, "CACHED", 2 * 8 * 8)
+    in_parts = traced()
+    assert "scan" in str(in_parts.jaxpr) and "scan" not in str(whole.jaxpr)
+    chex.assert_trees_all_close(*(one.lower().compile()(images) for one in (whole, in_parts)), atol=1e-5)

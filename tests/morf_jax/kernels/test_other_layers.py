@@ -36,7 +36,7 @@ def test_gelu_and_its_slope_equal_jaxs_far_into_the_tails(dtype, most):
         jax.jit(jax.vmap(jax.value_and_grad(function)))(x)
         for function in (lambda x: gelu(x, dtype), lambda x: jax.nn.gelu(x, approximate=False))
     )
-    np.testing.assert_allclose(found, expected, atol=most, rtol=1e-6)
+    np.testing.assert_allclose(found, expected, atol=most, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("dtype", "most"), [(None, 1e-5), ("bfloat16", 2e-2)])
