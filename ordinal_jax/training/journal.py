@@ -9,6 +9,7 @@ import pandas as pd
 
 from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.training.checkpoints import Progress, save_checkpoint
+from ordinal_jax.training.curves import Curves
 
 _CHECKPOINT_SECONDS = 30.0
 
@@ -25,6 +26,7 @@ class Journal:
         self._writing: Future[None] | None = None
         self._unsaved: Progress | None = None
         self._saved_at = -math.inf
+        self._curves: Curves | None = None
 
     def add(self, progress: Progress) -> None:
         self._unsaved = progress
@@ -32,9 +34,13 @@ class Journal:
             self._start(time.monotonic() - self._saved_at >= _CHECKPOINT_SECONDS)
 
     def close(self) -> None:
-        with self._thread:
-            self._start(checkpoint=True)
-            self._wait()
+        try:
+            with self._thread:
+                self._start(checkpoint=True)
+                self._wait()
+        finally:
+            if self._curves:
+                self._curves.close()
 
     def _start(self, checkpoint: bool) -> None:
         progress, self._unsaved = self._unsaved, None  # so that nothing follows a failure
@@ -53,3 +59,5 @@ class Journal:
         if checkpoint:
             save_checkpoint(workdir, progress)
         write_csv(workdir / "history.csv", pd.DataFrame(progress.history))
+        self._curves = self._curves or Curves(workdir)
+        self._curves.extend(progress.history)

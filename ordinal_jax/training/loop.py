@@ -114,25 +114,21 @@ def train(
             if by_validation and 0 < options.patience < epoch - progress.kept_epoch:
                 break
             if warming is None:
-                stepper.compile(
-                    state, pacing.most_steps(batches) if pacer else options.epochs * batches.steps
-                )
+                planned = pacing.most_steps(batches) if pacer else options.epochs * batches.steps
+                stepper.compile(state, planned)
                 warming = meanwhile(functools.partial(learner.warm_up, progress.kept))
             now, done = progress.state, _steps_made(progress)
             if pacer:
                 steps = pacer.next_steps(progress.history, time_steps)
-                now, order = (
-                    pacing.placed(now, epoch, steps),
-                    pacing.stretch(batches, seed, epoch, done, steps),
-                )
+                now = pacing.placed(now, epoch, steps)
+                order = pacing.stretch(batches, seed, epoch, done, steps)
             else:
                 order = batches.shuffled(seed, epoch)
             bar.expect(done + len(order) * (options.epochs - epoch + 1))
             now, records, seconds = stepper.run(now, order, done, watch)
             if learner.end_epoch:
-                now = learner.end_epoch(
-                    now, jax.tree.map(lambda a: a.reshape(-1, *a.shape[3:]), records.rows)
-                )
+                rows = jax.tree.map(lambda array: array.reshape(-1, *array.shape[3:]), records.rows)
+                now = learner.end_epoch(now, rows)
             row = {"epoch": epoch, "steps": len(order), "train_seconds": seconds}
             row |= {name: float(values.mean()) for name, values in records.metrics.items()}
             arrays = learner.arrays(now)
