@@ -17,6 +17,7 @@ from ordinal_jax.training.scores import summary_metrics
 Result = TypeVar("Result")
 
 _LEAST_VALUES, _BATCH_VALUES, _CALL_VALUES = 2**14, 2**20, 2**24
+_ACCELERATOR_ROOM = 8
 _SIZES = np.array([1, 8, 32, 128, 512, 2048])
 _FEW_ROWS = 32
 _BATCHES_A_CALL = 16
@@ -32,8 +33,9 @@ def _batch_shape(dataset: Dataset) -> tuple[int, int]:
     values = max(1, sum(leaf.size for leaf in jax.tree.leaves(dataset.take(np.zeros(1, int)))))
     enough = _SIZES[np.searchsorted(_SIZES, min(len(dataset), _FEW_ROWS))]
     size = _SIZES[max(enough, len(dataset) // 32, _LEAST_VALUES // values) >= _SIZES][-1]
-    size = int(np.clip(_BATCH_VALUES // values, 1, size))
-    return int(np.clip(_CALL_VALUES // (size * values), 1, _BATCHES_A_CALL)), size
+    room = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_ROOM
+    size = int(np.clip(room * _BATCH_VALUES // values, 1, size))
+    return int(np.clip(room * _CALL_VALUES // (size * values), 1, _BATCHES_A_CALL)), size
 
 
 def apply_to_rows(

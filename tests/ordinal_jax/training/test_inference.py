@@ -9,7 +9,8 @@ from ordinal_jax.training.inference import apply_to_rows
 
 def dataset(count, width):
     values, ids = np.arange(count * width, dtype="f").reshape(count, width), np.arange(count).astype(str)
-    return Dataset(ids, ids, np.zeros(count, int), ("a", "b"), values.__getitem__, None, "")
+    rest = {"classes": ("a", "b"), "source": None, "digest": ""}
+    return Dataset(ids=ids, groups=ids, labels=np.zeros(count, int), take=values.__getitem__, **rest)
 
 
 @pytest.mark.parametrize(("width", "programs"), [(3, 1), (10_000, 3)])
