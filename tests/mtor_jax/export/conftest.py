@@ -1,9 +1,31 @@
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import ordinal_jax as oj
+
 SITES = ["north, upper", "</script><b>x", 'O\'Neil "$1"', "Straße 5", "é (a+b)*"]
 GRADES = ["<b>none", 'mild "&amp;"', "</script>", "worst"]
+FORMULA = (
+    "grade ~ rcs(age, 4) + log(dose) * sex + `<i>site</i>` + I((crp - 9) / 7 > 2):I(prediction^2)"
+    " + drinks + code"
+)
+MODELS = {
+    "network": {"method": "dmtor", "task": "sex", "knots": 2, "epochs": 2},
+    "ensemble": {"method": "rmtor", "fold": "cv", "task": "sex,age", "task_bins": "age:40.1", "knots": 2}
+    | {"lam": 0.003, "calibration": "balanced", "refer": 0.3},
+    "thresholds": {"method": "rmtor", "loss": "immediate", "lam": 0.03, "decision": "own", "task": "gene"},
+    "formula": {"method": "polr", "formula": FORMULA, "by_cut": "drinks", "complete_cases": False},
+    "clusters": {"method": "polr", "formula": "grade ~ age + gene + (1 | centre)", "link": "probit"}
+    | {"task": "sex", "decision": "mode"},
+    "cloglog": {"method": "polr", "features": "age,stamp,sex", "link": "cloglog", "recall": 0.8}
+    | {"recall_class": "</script>"},
+    "loglog": {"method": "polr", "formula": "grade ~ age * gene + sqrt(crp)", "link": "loglog"}
+    | {"recode": ["crp:n.d.=2", "gene:=AA"]},
+    "cauchit": {"method": "polr", "features": "age,dose", "link": "cauchit", "knots": 2},
+}
 
 
 def make_clinic(rows, seed):
@@ -50,3 +72,18 @@ def reading():
         "censored": "crp",
         "categorical": "code",
     }
+
+
+@pytest.fixture(scope="session")
+def fitted(reading):
+    """`fitted(name)` gives that one of `MODELS`."""
+    return functools.cache(lambda name: oj.fit(make_clinic(500, 0), **reading | MODELS[name]).model)
+
+
+@pytest.fixture
+def new_patients():
+    frame = make_clinic(100, 1)
+    frame.loc[:4, "age"], frame.loc[5:9, "age"], frame.loc[10:12, "sex"] = 40.1, np.nan, None
+    frame.loc[40:45, "gene"] = None
+    frame.loc[13:15, "centre"], frame.loc[16, "age"] = None, 101
+    return frame.assign(code=frame["code"].replace({10: 3, 9: None}))

@@ -4,7 +4,6 @@ import html
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,27 +12,11 @@ import scipy.stats
 
 import ordinal_jax as oj
 from ordinal_jax.errors import InputError
-from ordinal_jax.runs import calculator, storage
 
 pytestmark = pytest.mark.slow
 
 SITE = "<i>site</i>"
-FORMULA = (
-    f"grade ~ rcs(age, 4) + log(dose) * sex + `{SITE}` + I((crp - 9) / 7 > 2):I(prediction^2) + drinks + code"
-)
-MODELS = {
-    "ensemble": {"method": "rmtor", "fold": "cv", "task": "sex,age", "task_bins": "age:40.1", "knots": 2}
-    | {"lam": 0.003, "calibration": "balanced", "refer": 0.3},
-    "thresholds": {"method": "rmtor", "loss": "immediate", "lam": 0.03, "decision": "own", "task": "gene"},
-    "formula": {"method": "polr", "formula": FORMULA, "by_cut": "drinks", "complete_cases": False},
-    "clusters": {"method": "polr", "formula": "grade ~ age + gene + (1 | centre)", "link": "probit"}
-    | {"task": "sex", "decision": "mode"},
-    "cloglog": {"method": "polr", "features": "age,stamp,sex", "link": "cloglog", "recall": 0.8}
-    | {"recall_class": "</script>"},
-    "loglog": {"method": "polr", "formula": "grade ~ age * gene + sqrt(crp)", "link": "loglog"}
-    | {"recode": ["crp:n.d.=2", "gene:=AA"]},
-    "cauchit": {"method": "polr", "features": "age,dose", "link": "cauchit", "knots": 2},
-}
+MODELS = ["ensemble", "thresholds", "formula", "clusters", "cloglog", "loglog", "cauchit"]
 TYPE_ROWS = """rows => rows.map(row => {
   for (const label of document.querySelectorAll("label")) {
     const text = row[label.textContent], options = [...label.control.options ?? []];
@@ -46,17 +29,13 @@ TYPE_ROWS = """rows => rows.map(row => {
 })"""
 
 
-@pytest.fixture(scope="module")
-def made(clinic, reading, tmp_path_factory):
+@pytest.fixture
+def made(fitted, tmp_path):
     """`made(name)` gives that model and its page's file."""
-    found = {}
 
     def make(name):
-        if name not in found:
-            model = oj.fit(clinic(500, 0), **reading | MODELS[name]).model
-            found[name] = model, tmp_path_factory.mktemp(name) / "calculator.html"
-            found[name][1].write_text(calculator.page(storage.shareable(model._stored)), "utf-8")
-        return found[name]
+        fitted(name).export(tmp_path / "calculator.html")
+        return fitted(name), tmp_path / "calculator.html"
 
     return make
 
@@ -81,17 +60,9 @@ def visit(browser):
     assert not faults
 
 
-def new_patients(clinic):
-    frame = clinic(100, 1)
-    frame.loc[:4, "age"], frame.loc[5:9, "age"], frame.loc[10:12, "sex"] = 40.1, np.nan, None
-    frame.loc[40:45, "gene"] = None
-    frame.loc[13:15, "centre"], frame.loc[16, "age"] = None, 101
-    return frame.assign(code=frame["code"].replace({10: 3, 9: None}))
-
-
 @pytest.mark.parametrize("name", MODELS)
-def test_the_page_answers_as_predict_does(made, visit, clinic, name):
-    (model, path), frame = made(name), new_patients(clinic)
+def test_the_page_answers_as_predict_does(made, visit, new_patients, name):
+    (model, path), frame = made(name), new_patients
     expected = model.predict(frame)
     rows = frame.astype(str).fillna("").to_dict("records")
     probabilities, grades, intervals, remarks = zip(*visit(path).evaluate(TYPE_ROWS, rows), strict=True)
@@ -99,7 +70,7 @@ def test_the_page_answers_as_predict_does(made, visit, clinic, name):
     assert list(grades) == expected["prediction"].tolist()
     ends = zip(expected["lower"], expected["upper"], strict=True)
     assert [text or "" for text in intervals] == [" to ".join(dict.fromkeys(pair)) for pair in ends]
-    if "refer" in MODELS[name]:
+    if name == "ensemble":
         assert ["Refer" in text for text in remarks] == expected["refer"].tolist()
         assert expected["refer"].any()
 
@@ -153,8 +124,8 @@ def recomputed(page, row, task):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_printed_equation_gives_the_probabilities(made, clinic, name):
-    (model, path), frame = made(name), new_patients(clinic)[:30]
+def test_the_printed_equation_gives_the_probabilities(made, new_patients, name):
+    (model, path), frame = made(name), new_patients[:30]
     expected, page = model.predict(frame), path.read_text("utf-8")
     frame["crp"] = frame["crp"].replace({">50": "50", "n.d.": "2"}).astype(float)
     frame["drinks"], frame["code"] = frame["drinks"].replace({88: 0, 99: np.nan}), frame["code"].astype(str)
@@ -224,15 +195,14 @@ def test_the_page_holds_no_extreme_and_no_rare_name(clinic, reading, visit, tmp_
     frame = clinic(500, 0)
     frame.loc[0, "age"], frame.loc[1:3, SITE], frame.loc[4:7, "sex"] = 107.3, "Antarctica", "intersex"
     model = oj.fit(frame, **reading, method="polr", features=f"age,{SITE}", task="sex", by_cut="age").model
-    text = calculator.page(storage.shareable(model._stored))
-    assert not re.search(r"107\.[23]|Antarctica|intersex", text)
-    (tmp_path / "c.html").write_text(text, "utf-8")
+    model.export(tmp_path / "c.html")
+    assert not re.search(r"107\.[23]|Antarctica|intersex", (tmp_path / "c.html").read_text("utf-8"))
     rows = frame[8:40].astype(str).fillna("").to_dict("records")
     found = [row[0] for row in visit(tmp_path / "c.html").evaluate(TYPE_ROWS, rows)]
     np.testing.assert_allclose(found, model.predict(frame[8:40]).filter(regex="^p_"), rtol=0, atol=1e-6)
 
 
-def test_another_method_is_refused_by_name(made):
-    stored = made("cauchit")[0]._stored
+def test_another_method_is_refused_by_name(fitted, tmp_path):
     with pytest.raises(InputError, match="from dmtor"):
-        calculator.page(stored._replace(spec=replace(stored.spec, method="dmtor")))
+        fitted("network").export(tmp_path / "calculator.html")
+    assert not list(tmp_path.iterdir())
