@@ -128,16 +128,29 @@ def test_the_probe_learns_from_held_out_rows_and_scores_them_without(given, tmp_
 
 
 @pytest.mark.slow
-def test_no_choice_and_no_weight_depends_on_a_test_label(given, tmp_path, monkeypatch, two_layers):
-    monkeypatch.setattr(search, "_SOLVED", 1e-9)
-    runs = []
-    for name in "ab":
-        runs.append(oj.fit((IMAGES, GRADES), "morf", tmp_path / name, **given, **TUNING, fine_tunings=2))
-        relabelled(monkeypatch, "test")
-    assert runs[0].metrics["test"]["accuracy"] > 0.8 > 0.2 > runs[1].metrics["test"]["accuracy"]
-    pd.testing.assert_frame_equal(*(run.tables["tried"] for run in runs))
-    np.testing.assert_equal(arrays_of(tmp_path / "a"), arrays_of(tmp_path / "b"))
-    assert "What was tried" in (tmp_path / "a/report.html").read_text()
+def test_neither_the_test_labels_nor_a_stop_change_a_choice_or_a_weight(
+    given, tmp_path, monkeypatch, two_layers
+):
+    def fit(name):
+        return oj.fit((IMAGES, GRADES), "ce", tmp_path / name, **given, **TUNING, fine_tunings=2)
+
+    monkeypatch.setattr(search, "_SOLVED", 1e-12)
+    whole = fit("whole")
+    assert (
+        "second_history" in whole.tables and "What was tried" in (tmp_path / "whole/report.html").read_text()
+    )
+
+    relabelled(monkeypatch, "test")
+    with monkeypatch.context() as patch, pytest.raises(AttributeError):
+        patch.setattr(search, "shutil", None)  # it stops after both fine-tunings
+        fit("other")
+    steps, run = set(), Stepper.run
+    monkeypatch.setattr(Stepper, "run", lambda *given: steps.add(len(given[2])) or run(*given))
+    other = fit("other")
+    assert steps == {128} and not (tmp_path / "other/second").exists()  # only the probe's head trained again
+    assert whole.metrics["test"]["accuracy"] > 0.8 > 0.2 > other.metrics["test"]["accuracy"]
+    pd.testing.assert_frame_equal(whole.tables["tried"], other.tables["tried"])
+    np.testing.assert_equal(arrays_of(tmp_path / "whole"), arrays_of(tmp_path / "other"))
 
 
 @pytest.mark.slow
@@ -165,7 +178,7 @@ def test_folds_share_one_pass_and_one_copy_of_the_frozen_network(given, tmp_path
     with monkeypatch.context() as patch:
         patch.setattr(features, "features_of", None)
         run = oj.fit(
-            (IMAGES, GRADES), "corf", tmp_path, **given, fine_tunings=0, fold="cv", calibration="none"
+            (IMAGES, GRADES), "morf", tmp_path, **given, fine_tunings=0, fold="cv", calibration="none"
         )
     assert run.metrics["test"]["accuracy"] > 0.8 and set(run.tables["tried"]["fold"]) == set(range(5))
     assert [name for name in arrays_of(tmp_path) if "stem.0/kernel" in name] == [
@@ -195,28 +208,6 @@ def test_a_probe_serves_columns_cases_and_readers(given, tmp_path, kind):
     manifest = pd.DataFrame({"path": paths, **columns})
     run = oj.fit(manifest, "coral", tmp_path / "run", **given, **options, fine_tunings=0)
     assert run.metrics["test"]["accuracy"] > 0.75
-
-
-@pytest.mark.slow
-def test_a_run_that_stopped_in_its_second_fine_tuning_goes_on_to_the_same_model(
-    given, tmp_path, monkeypatch, two_layers
-):
-    options, choose = given | TUNING | {"fine_tunings": 2}, lambda each, _: np.full(len(each), 1 / len(each))
-    monkeypatch.setattr(search, "_SOLVED", 1e-9)
-    monkeypatch.setattr(search, "choose_shares", choose)
-    oj.fit((IMAGES, GRADES), "ce", tmp_path / "whole", **options)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(search, "choose_shares", lambda each, _: choose(each, 1 / (3 - len(each))))
-        oj.fit((IMAGES, GRADES), "ce", tmp_path / "stopped", **options)
-    monkeypatch.setattr(Stepper, "run", counting(steps := []))
-    oj.fit((IMAGES, GRADES), "ce", tmp_path / "stopped", **options)
-    np.testing.assert_equal(arrays_of(tmp_path / "whole"), arrays_of(tmp_path / "stopped"))
-    assert set(steps) == {128} and not (tmp_path / "stopped/second").exists()  # only the probe's head again
-
-
-def counting(steps):
-    run = Stepper.run
-    return lambda self, state, order, *rest: steps.append(len(order)) or run(self, state, order, *rest)
 
 
 def test_fine_tunings_need_a_probe():
