@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm
+from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm, scaled
 from morf_jax.kernels.convolution import depthwise
 from morf_jax.kernels.gelu import gelu
 
@@ -58,7 +58,7 @@ class Branch(nn.Module):
         x = layer_norm(Depthwise(name="conv_dw")(x), "norm")
         x = gelu(Dense(4 * width, self.dtype, name="mlp.fc1")(x), self.dtype)
         x = Dense(width, self.dtype, name="mlp.fc2")(x)
-        return (x * self.param("gamma", nn.initializers.constant(1e-6), (width,), x.dtype)).astype(x.dtype)
+        return scaled(x, self.param("gamma", nn.initializers.constant(1e-6), (width,), x.dtype))
 
 
 class Depthwise(nn.Module):

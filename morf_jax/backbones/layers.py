@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from morf_jax.kernels.convolution import by_lax, convolve, multiply
 from morf_jax.kernels.pooling import max_pool
-from morf_jax.kernels.primitives import widened
+from morf_jax.kernels.primitives import recomputed, widened
 from morf_jax.kernels.window import Window
 from ordinal_jax.errors import InputError
 from ordinal_jax.training.devices import device_mean
@@ -85,9 +85,10 @@ class Backbone(nn.Module):
         """
         x = Conv(features, size, stride, self.dtype, name=conv)(x)
         factor, offset = BatchNorm(self.train, self.axis_name, name=norm)(x)
-        maps = (x * factor + offset).astype(x.dtype)
-        self.sow("intermediates", "maps", maps)
-        return (max_pool(x, *pool, factor) + offset).astype(x.dtype) if pool else maps
+        self.sow("intermediates", "maps", maps := scaled(x, factor, offset))
+        if not pool:
+            return maps
+        return recomputed(lambda x, a, b: (max_pool(x, *pool, a) + b).astype(x.dtype), x, factor, offset)
 
 
 class Conv(nn.Module):
@@ -148,7 +149,18 @@ class Patches(nn.Module):
 
 
 def layer_norm(x: jax.Array, name: str, epsilon: float = 1e-6) -> jax.Array:
-    return nn.LayerNorm(epsilon, x.dtype, x.dtype, use_fast_variance=False, name=name)(x)
+    is_narrow = x.dtype.itemsize < 4  # as in `recomputed`
+    norm = nn.remat(nn.LayerNorm, prevent_cse=False) if is_narrow else nn.LayerNorm
+    return norm(epsilon, x.dtype, x.dtype, use_fast_variance=False, name=name)(x)
+
+
+def scaled(x: jax.Array, factor: jax.Array, offset: Any = 0) -> jax.Array:
+    return recomputed(lambda x, factor, offset: (x * factor + offset).astype(x.dtype), x, factor, offset)
+
+
+def _moments(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x = widened(x).reshape(-1, x.shape[-1])  # XLA sums over one axis faster than over several
+    return x.mean(0), (x * x).mean(0)  # the gradient of `square` would keep another map, 2x
 
 
 class BatchNorm(nn.Module):
@@ -169,8 +181,7 @@ class BatchNorm(nn.Module):
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, x.dtype)
         mean, var = running_mean.value, running_var.value
         if self.train:
-            x = widened(x).reshape(-1, *shape)  # XLA sums over one axis faster than over several
-            mean, square = device_mean((x.mean(0), jnp.square(x).mean(0)), self.axis_name)
+            mean, square = device_mean(recomputed(_moments, x), self.axis_name)
             var = jnp.maximum(square - mean**2, 0)
             if not self.is_initializing():
                 running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm
+from morf_jax.backbones.layers import Backbone, Dense, Patches, layer_norm, scaled
 from morf_jax.kernels.convolution import attend
 from morf_jax.kernels.gelu import gelu
 
@@ -105,7 +105,7 @@ class Block(nn.Module):
         def branch(y: jax.Array, last: str, scale: str) -> jax.Array:
             y = Dense(width, self.dtype, name=last)(y)
             if self.scaled:
-                y = (y * self.param(scale, nn.initializers.ones, (width,), y.dtype)).astype(y.dtype)
+                y = scaled(y, self.param(scale, nn.initializers.ones, (width,), y.dtype))
             return sometimes(y, depth)
 
         y = Dense(3 * width, self.dtype, name="attn.qkv")(layer_norm(x, "norm1", self.epsilon))

@@ -16,7 +16,7 @@ import numpy as np
 
 from morf_jax.kernels.cpu import convolve_planes, convolve_volumes
 from morf_jax.kernels.depthwise import convolve_each
-from morf_jax.kernels.primitives import widened
+from morf_jax.kernels.primitives import recomputed, widened
 from morf_jax.kernels.product import product
 from morf_jax.kernels.window import Window
 
@@ -79,7 +79,7 @@ def attend(tokens: jax.Array, dtype: Any = None) -> jax.Array:
 def _attend_by_jax(tokens: jax.Array, dtype: Any) -> jax.Array:
     """Its softmax is never in more than float32. cuDNN's own kernel lacks the meta step's derivatives."""
     query, key, value = (tokens[:, :, part].astype(dtype) for part in range(3))
-    return jax.nn.dot_product_attention(query, key, value)
+    return recomputed(jax.nn.dot_product_attention, query, key, value)
 
 
 def _attend_by_products(tokens: jax.Array, dtype: Any) -> jax.Array:

@@ -9,17 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from morf_jax.kernels.primitives import widened
+from morf_jax.kernels.primitives import recomputed, widened
 
 _EDGE, _TERMS = 4.0, 8
 
 
 def gelu(x: jax.Array, dtype: Any = None) -> jax.Array:
     """The exact one or, for a product that rounds it to bfloat16, a polynomial within 0.0002 of that."""
-    y = widened(x)
     if jnp.dtype(dtype or x.dtype) == jnp.bfloat16:
-        return _nearly_gelu(y).astype(x.dtype)
-    return y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2  # JAX's own takes `erfc`, which is a longer formula
+        return recomputed(lambda x: _nearly_gelu(widened(x)).astype(x.dtype), x)
+    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2  # JAX's own takes `erfc`, which is a longer formula
 
 
 @jax.custom_jvp

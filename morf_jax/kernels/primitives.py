@@ -38,6 +38,12 @@ def widened(x: jax.Array) -> jax.Array:
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
+def recomputed(function: Callable[..., Any], x: jax.Array, *others: jax.Array) -> Any:
+    """`function(x, *others)`. If `x` is narrow, its gradient keeps these, and none of the wide maps within."""
+    is_narrow = x.dtype.itemsize < 4
+    return (jax.checkpoint(function, prevent_cse=False) if is_narrow else function)(x, *others)
+
+
 def varying_alike(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The same values. Under `shard_map` both then vary over the same devices, as transposes need."""
     return a * jnp.ones_like(b, shape=()), b * jnp.ones_like(a, shape=())

@@ -32,11 +32,11 @@ from ordinal_jax.data.splits import Split
 from ordinal_jax.labels import median_class
 from ordinal_jax.method import Diagnostics, Fitted, Outputs
 from ordinal_jax.progress import log
+from ordinal_jax.training.compiling import effort
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.loop import Learner, StepRecord
 
 _LEAF_RATE = 0.01
-_update_leaves = jax.jit(update_leaves, static_argnames="anchor")
 
 
 def apply(spec: NetworkSpec, arrays: dict[str, Any], inputs: Any) -> Outputs:
@@ -76,6 +76,10 @@ def fit(
     num_outputs = max(WIDE_OUTPUTS, num_nodes) if wide else num_nodes
     recipe = make_recipe(dataset, split, options, np.ones(num_outputs))
     train_step = _make_step(recipe, options, gfs)
+    brief = effort(options.epochs * len(split.train) * num_nodes * num_classes)
+    refit = functools.partial(
+        jax.jit(update_leaves, static_argnames="anchor", compiler_options=brief), anchor=anchor
+    )
 
     @run_once
     def first_state(key: jax.Array, params: Any, batch_stats: Any) -> TrainState:
@@ -98,7 +102,7 @@ def fit(
     def end_epoch(state: TrainState, rows: tuple[jax.Array, jax.Array, jax.Array]) -> TrainState:
         if options.paced:  # its epochs differ in length, and each length would be compiled
             rows = padded(*rows)
-        return state._replace(forest=_update_leaves(state.forest, *rows, anchor=anchor))
+        return state._replace(forest=refit(state.forest, *rows))
 
     def arrays(state: TrainState) -> dict[str, Any]:
         return {"params": state.params, "batch_stats": state.model_state, "forest": state.forest._asdict()}
@@ -106,7 +110,6 @@ def fit(
     learner = Learner(step, arrays, end_epoch=end_epoch if options.leaves == "em" else None)
     state = first_state(recipe.key, recipe.params, recipe.batch_stats)
     if dataset.tasks is not None:
-        refit = functools.partial(_update_leaves, anchor=anchor)
         learner, state = with_task_leaves(learner, state, len(dataset.task_names), refit)
     fitted, diagnostics = recipe.run(learner, state, apply, workdir, recipe.spec)
     return fitted, replace(diagnostics, notes=(*doubts, *diagnostics.notes))
