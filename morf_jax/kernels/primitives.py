@@ -39,7 +39,7 @@ def widened(x: jax.Array) -> jax.Array:
 
 
 def recomputed(function: Callable[..., Any], x: jax.Array, *others: jax.Array) -> Any:
-    """`function(x, *others)`. If `x` is narrow, its gradient keeps these, and none of the wide maps within."""
+    """`function(x, *others)`. If `x` is narrow, its gradient keeps these, and no wide map from within."""
     is_narrow = x.dtype.itemsize < 4
     return (jax.checkpoint(function, prevent_cse=False) if is_narrow else function)(x, *others)
 
