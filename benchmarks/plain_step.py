@@ -26,7 +26,7 @@ from morf_jax.backbones.network import Network
 from morf_jax.backbones.weights import describe, read_weights
 from morf_jax.methods.stored_network import NetworkSpec, backbone_of, features_of
 
-CASES = ["resnet18:32x128x1", "convnext:12x160x3", "dinov2:12x168x3"]
+CASES = ["resnet18:32x128x1", "convnext:16x160x3", "dinov2:16x168x3"]
 PEERS = {"resnet18": "resnet18", "convnext": "convnext_tiny", "dinov2": "vit_small_patch14_dinov2"}
 PRECISIONS = {"float32": 1e-3, "bfloat16": 0.05}
 """How far the features of either side may lie from timm's in float32."""

@@ -25,7 +25,7 @@ from tests.morf_jax.backbones import tiny
 from tests.morf_jax.methods.conftest import two_layers  # noqa: F401
 
 PROBABILITIES = [f"p_{grade}" for grade in range(3)]
-QUICK = {"case": "exam", "image_size": 8, "batch_size": 8, "learning_rate": 0.03, "augment": "mirror"}
+QUICK = {"case": "exam", "image_size": 8, "batch_size": 8, "learning_rate": 0.01, "augment": "mirror"}
 
 
 def write_bright_cases(folder, count, seed=0):
@@ -65,7 +65,7 @@ def frozen(folder):
 
 @pytest.fixture(scope="module")
 def run(folder, manifest, frozen):
-    return oj.fit(manifest, "ce", folder / "run", epochs=15, keep="last", **QUICK, **frozen)
+    return oj.fit(manifest, "ce", folder / "run", epochs=40, keep="last", **QUICK, **frozen)
 
 
 def test_the_weights_are_those_of_gated_attention_and_copies_change_nothing():

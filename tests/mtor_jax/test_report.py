@@ -91,7 +91,9 @@ def test_the_folds_coefficients_stand_side_by_side():
     findings = SimpleNamespace(
         fold_tables={"coefficients": table.eval("coefficient = standardised / 2")},
         tables={},
-        dataset=SimpleNamespace(task_names=("a", "b"), tasks=np.arange(10) % 2, groups=np.arange(10)),
+        dataset=SimpleNamespace(
+            task_names=("a", "b"), tasks=np.arange(10) % 2, groups=np.arange(10), source=None
+        ),
     )
     text, plot, shown = coefficients(findings).items
     assert "4 of 5 features are selected" in text and "The 2 strongest" in plot.caption

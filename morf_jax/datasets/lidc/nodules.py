@@ -106,7 +106,8 @@ def _distances(voxels: Sequence[np.ndarray], reach: float) -> np.ndarray:
     low, high = (np.array([extreme(points.T.copy(), 1) for points in voxels]) for extreme in (np.min, np.max))
     apart = (low[:, None] - high > reach).any(-1)
     distances = np.where(np.eye(len(voxels)), 0, np.inf)
-    places = [set(points.view(f"V{points.strides[0]}").ravel().tolist()) for points in voxels]
+    whole = f"V{3 * voxels[0].itemsize}"  # a point's three numbers as one value
+    places = [set(np.frombuffer(points.tobytes(), whole).tolist()) for points in voxels]
     for i, j in combinations(range(len(voxels)), 2):
         if not places[i].isdisjoint(places[j]):  # as most marks of one nodule do, and far quicker to tell
             distances[i, j] = 0
