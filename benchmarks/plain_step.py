@@ -3,14 +3,16 @@
 python benchmarks/plain_step.py [resnet18:32x128x1 ...]
 
 A case names the network, and the batch, side and channels of its images. Our step is that of a real fit, with
-its augmentation and its loop, and our prediction starts from stored pixels. timm gets a batch that is ready.
+its augmentation and its loop. Prediction is of one batch and of eight, from stored pixels in `predict`'s own
+loop. timm gets batches that are ready.
 """
 
 import copy
 import functools
+import itertools
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ from launch.runtime import restart_with_huge_pages
 from morf_jax.backbones.network import Network
 from morf_jax.backbones.weights import describe, read_weights
 from morf_jax.methods.stored_network import NetworkSpec, backbone_of, features_of
+from ordinal_jax.data.dataset import Dataset
+from ordinal_jax.training.inference import apply_to_rows
 
 CASES = ["resnet18:32x128x1", "convnext:16x160x3", "dinov2:16x168x3"]
 PEERS = {"resnet18": "resnet18", "convnext": "convnext_tiny", "dinov2": "vit_small_patch14_dinov2"}
@@ -54,9 +58,9 @@ def their_step(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> C
 
 
 @torch.inference_mode()
-def their_features(peer: torch.nn.Module, images: torch.Tensor, precision: str) -> np.ndarray:
+def their_features(peer: torch.nn.Module, batches: Sequence[torch.Tensor], precision: str) -> np.ndarray:
     with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
-        maps = peer.forward_features(images).float()
+        maps = torch.cat([peer.forward_features(images) for images in batches]).float()
     return (maps.mean((2, 3)) if maps.ndim == 4 else maps[:, peer.num_prefix_tokens :].mean(1)).numpy()
 
 
@@ -69,7 +73,13 @@ def our_features(path: Path, pixels: np.ndarray) -> Callable[[str], np.ndarray]:
     spec = NetworkSpec(
         backbone=weights.backbone, sizes=weights.sizes, pooling="whole", num_outputs=1, **scale
     )
-    return lambda precision: np.asarray(features_of(spec.in_precision(precision), variables, pixels).pooled)
+    rows, unused = np.arange(len(pixels)), {"classes": (), "source": None, "digest": ""}
+    dataset = Dataset(ids=rows, groups=rows, labels=rows, take=pixels.__getitem__, **unused)
+    return lambda precision: (
+        apply_to_rows(
+            functools.partial(features_of, spec.in_precision(precision)), variables, dataset, rows
+        ).pooled
+    )
 
 
 def make_peer(name: str, side: int, channels: int, folder: str) -> torch.nn.Module:
@@ -96,26 +106,28 @@ def compare(case: str, folder: str) -> None:
     name, shape = case.split(":")
     batch, side, channels = map(int, shape.split("x"))
     peer, path = make_peer(name, side, channels, folder), Path(folder, "model.safetensors")
-    data = made_up(3 * batch, side, channels)
-    pixels = data[0][:batch]
-    images = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
+    data = made_up(8 * batch, side, channels)
+    batches = ((torch.tensor(data[0]).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25).split(batch)
     # Without the instructions, both libraries are faster in float32.
-    precisions = list(PRECISIONS)[: 1 + torch.cpu._is_avx512_bf16_supported()]
+    precisions, sides = list(PRECISIONS)[: 1 + torch.cpu._is_avx512_bf16_supported()], {}
 
-    ways = {"ours": our_features(path, pixels), "timm": functools.partial(their_features, peer, images)}
-    expected, sides = ways["timm"]("float32"), {}
-    for precision in precisions:
-        for who, way in ways.items():
+    for count in 1, 8:
+        ways = {
+            "ours": our_features(path, data[0][: count * batch]),
+            "timm": functools.partial(their_features, peer, batches[:count]),
+        }
+        expected = ways["timm"]("float32")
+        for precision, (who, way) in itertools.product(precisions, ways.items()):
             error = np.linalg.norm(way(precision) - expected) / np.linalg.norm(expected)
             if not error < PRECISIONS[precision]:
                 sys.exit(f"{case}: in {precision}, the features of {who} are off by {error:.1e}")
             sides[f"{who} {precision}"] = repeated(functools.partial(way, precision))
-    report(f"{case}, prediction", sides, 0.5)
+        report(f"{case}, prediction of {count * batch}", sides, 0.5)
 
     options = {"pretrained": str(path), "image_size": side, "batch_size": batch}
     for precision in precisions:
         sides[f"ours {precision}"] = our_steps(data, "ce", precision=precision, **options)
-        sides[f"timm {precision}"] = repeated(their_step(peer, images, precision))
+        sides[f"timm {precision}"] = repeated(their_step(peer, batches[0], precision))
     report(f"{case}, step", sides, 3)
 
 

@@ -34,7 +34,8 @@ def _batch_shape(dataset: Dataset) -> tuple[int, int]:
     enough = _SIZES[np.searchsorted(_SIZES, min(len(dataset), _FEW_ROWS))]
     size = _SIZES[max(enough, len(dataset) // 32, _LEAST_VALUES // values) >= _SIZES][-1]
     room = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_ROOM
-    size = int(np.clip(room * _BATCH_VALUES // values, 1, size))
+    fitting = 2 ** np.round(np.log2(room * _BATCH_VALUES / values))  # so that it divides into equal parts
+    size = int(np.clip(fitting, 1, size))
     return int(np.clip(room * _CALL_VALUES // (size * values), 1, _BATCHES_A_CALL)), size
 
 
