@@ -32,7 +32,7 @@ def our_steps(data: Any, method: str, **options: Any) -> Steps:
     """Those of a long `oj.fit`, compiled. Their time is what `history.csv` has as `train_seconds`."""
     options = {"epochs": 10_000, "fold": "all", "holdout": False, "keep": "last"} | options
     with (
-        mock.patch("ordinal_jax.training.loop.meanwhile"),  # it would compile prediction during the turns
+        mock.patch("ordinal_jax.training.stepping.meanwhile"),  # it would compile prediction during the turns
         mock.patch.object(Stepper, "run", autospec=True, side_effect=Stop) as run,
         contextlib.suppress(Stop),
     ):

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import gc
 import re
 import sys
 import warnings
@@ -52,7 +53,9 @@ class Command:
 
     def run_as_program(self) -> NoReturn:
         runtime.restart_with_huge_pages()
-        sys.exit(self(sys.argv[1:]))
+        status = self(sys.argv[1:])
+        gc.freeze()  # or Python spends half a second looking for garbage as it exits
+        sys.exit(status)
 
     def _help(self, argv: Sequence[str], names: Collection[str]) -> str:
         line = "" if "--helpfull" in argv else " ".join(argv)

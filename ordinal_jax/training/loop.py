@@ -17,7 +17,6 @@ from ordinal_jax.progress import progress_bar
 from ordinal_jax.training import pacing
 from ordinal_jax.training.batches import Batches
 from ordinal_jax.training.checkpoints import Progress, require_finite, resume
-from ordinal_jax.training.compiling import meanwhile
 from ordinal_jax.training.hosts import from_first_host
 from ordinal_jax.training.journal import Journal
 from ordinal_jax.training.stepping import Step, Stepper, StepRecord
@@ -32,7 +31,7 @@ class Learner(NamedTuple):
         arrays: picks the model's arrays out of a state, whose leaves lie on the host or on one device.
         validate: scores those arrays; the best epoch has the least "rps". None without validation rows.
         end_epoch: maps a state and the epoch's `StepRecord.rows` to a state.
-        warm_up: compiles what will later run on such arrays. Another thread calls it during the first steps.
+        warm_up: compiles what will later run on such arrays. Another thread calls it while the step compiles.
     """
 
     step: Step
@@ -115,8 +114,7 @@ def train(
                 break
             if warming is None:
                 planned = pacing.most_steps(batches) if pacer else options.epochs * batches.steps
-                stepper.compile(state, planned)
-                warming = meanwhile(functools.partial(learner.warm_up, progress.kept))
+                warming = stepper.compile(state, planned, functools.partial(learner.warm_up, progress.kept))
             now, done = progress.state, _steps_made(progress)
             if pacer:
                 steps = pacer.next_steps(progress.history, time_steps)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from ordinal_jax.batch import Batch
 from ordinal_jax.training.batches import Batches, Dealt
-from ordinal_jax.training.compiling import effort, scan_first
+from ordinal_jax.training.compiling import effort, meanwhile, scan_first
 from ordinal_jax.training.devices import AXIS, one_replica, replicate
 from ordinal_jax.training.hosts import from_first_host
 
@@ -43,14 +44,17 @@ class Stepper:
         self._table = replicate(batches.table()) if batches.stay_on_device else None
         self._steps_a_call = 0
 
-    def compile(self, state: Any, steps: int) -> None:
-        """For a training of about so many steps."""
+    def compile(self, state: Any, steps: int, also: Callable[[], None]) -> Future[None]:
+        """For a training of about so many steps. `also` starts in another thread once Python's part is done."""
         dealt = next(self._batches.calls([self._batches.shuffled(0, 0)[:1]], 0, 0))
         state, values = replicate(state, copy=True), steps * self._batches.step_values
         if jax.process_count() == 1:  # only then does `pmap` take the compiler's options
             lowered = self._program.lower(state, self._table, dealt, np.zeros(3, np.uint32))
-            self._program = lowered.compile(effort(values))
+            started, self._program = meanwhile(also), lowered.compile(effort(values))
+        else:
+            started = meanwhile(also)
         jax.block_until_ready(self._call(state, dealt, 0, 0))
+        return started
 
     def run(
         self, state: Any, order: np.ndarray, first: int, watch: Callable[[StepRecord], None]
