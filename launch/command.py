@@ -1,8 +1,8 @@
 """What every command does around its work: help, flags, the library's log, and a plain message on failure."""
 
+import gc
 import io
 import logging
-import gc
 import re
 import sys
 import warnings

@@ -45,7 +45,7 @@ class Stepper:
         self._steps_a_call = 0
 
     def compile(self, state: Any, steps: int, also: Callable[[], None]) -> Future[None]:
-        """For a training of about so many steps. `also` starts in another thread once Python's part is done."""
+        """For a training of about so many steps. `also` runs in another thread, beside the compiler."""
         dealt = next(self._batches.calls([self._batches.shuffled(0, 0)[:1]], 0, 0))
         state, values = replicate(state, copy=True), steps * self._batches.step_values
         if jax.process_count() == 1:  # only then does `pmap` take the compiler's options
