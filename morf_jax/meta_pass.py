@@ -85,7 +85,7 @@ def forward_pass(tree_losses: Callable[[Any], Any], params: Any, axis_name: str 
         formed = device_mean(formed, axis_name)
         moved = [leaf + formed[i] if i in formed else leaf for i, leaf in enumerate(leaves)]
         with _after_each_convolution(move):
-            return function(structure.unflatten(moved))
+            return function(jax.tree.unflatten(structure, moved))
 
     return ForwardPass(losses, aux, lambda weights: device_mean(pullback(weights)[0], axis_name), ahead)
 
@@ -94,7 +94,7 @@ def _after_each_convolution(change: Callable[[Conv, jax.Array, jax.Array], jax.A
     def interceptor(call: Any, arguments: Any, keywords: Any, context: Any) -> Any:
         result = call(*arguments, **keywords)
         convolves = isinstance(context.module, Conv) and context.method_name == "__call__"
-        return change(context.module, *arguments, result, **keywords) if convolves else result
+        return change(context.module, arguments[0], result) if convolves else result
 
     return nn.intercept_methods(interceptor)
 

@@ -88,7 +88,7 @@ class Cutter:
         kept = (contrast > _FLAT) | ((high.max(1) > _DARK) & (low.min(1) < _BRIGHT))
         remark = "; ".join(filter(None, [picture.remark, "it seems to be all background" * (not kept.any())]))
         kept[contrast.argmax()] |= not kept.any()
-        tiles = Tiles(*size, corners[kept].tolist(), brightest, hashed.hexdigest()[:32])
+        tiles = Tiles(size[0], size[1], corners[kept].tolist(), brightest, hashed.hexdigest()[:32])
         return picture._replace(pixels=overview, scale=scale, aspect=1.0, remark=remark, tiles=tiles)
 
     def cut(
@@ -170,4 +170,5 @@ def _paste(overview: np.ndarray, planes: list[np.ndarray], start: np.ndarray, en
     (top, left), (bottom, right) = start.astype(int), np.ceil(end).astype(int)
     spot = overview[top:bottom, left:right]
     for channel, plane in enumerate(planes):
-        spot[..., channel] = np.rint(Image.fromarray(plane).resize(spot.shape[1::-1], Image.Resampling.BOX))
+        small = Image.fromarray(plane).resize(spot.shape[1::-1], Image.Resampling.BOX)
+        spot[..., channel] = np.rint(np.asarray(small))

@@ -44,7 +44,7 @@ def _step(function: Callable[[float], float], x: jax.Array) -> jax.Array:
 
 
 @functools.cache
-def _odd_factors(function: Callable[[float], float]) -> list[float]:
+def _odd_factors(function: Callable[[float], float]) -> list[Any]:
     """By least squares at Chebyshev's points, the highest power first. They sum to a half."""
     points = np.cos(np.linspace(0, np.pi / 2, 64))
     powers = points[:, None] ** np.arange(2 * _TERMS - 1, 1, -2) - points[:, None]

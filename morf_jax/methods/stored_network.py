@@ -161,5 +161,6 @@ def texture(images: jax.Array) -> jax.Array:
         figures += [jnp.log(jnp.abs(jnp.diff(images, axis=axis)).mean((1, *axes)) + _FLAT) for axis in axes]
         for axis in axes:
             end = images.shape[axis] // 2 * 2
-            images = sum(jax.lax.slice_in_dim(images, first, end, 2, axis) for first in (0, 1)) / 2
+            even, odd = (jax.lax.slice_in_dim(images, first, end, 2, axis) for first in (0, 1))
+            images = (even + odd) / 2
     return jnp.stack(figures, axis=1)

@@ -21,7 +21,7 @@ def as_sparse(features: np.ndarray) -> Sparse | None:
         return None
     filled = features != 0
     full = np.count_nonzero(filled, axis=0) > len(features) / 20
-    if np.count_nonzero(~full) < max(MANY, 4 * np.count_nonzero(full)):
+    if (~full).sum() < max(MANY, 4 * int(full.sum())):
         return None
     origin = np.zeros(len(full))
     origin[full] = features[:, full].mean(0)

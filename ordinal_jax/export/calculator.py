@@ -30,7 +30,8 @@ def page(
     uncertainty: Fitted,
 ) -> str:
     """`equations` are those of an ensemble's members, or the only one."""
-    if (count := sum(one.coef.size + np.size(one.by_cut) for one in equations)) > MAX_COEFFICIENTS:
+    count = sum(array.size for one in equations for array in (one.coef, one.by_cut) if array is not None)
+    if count > MAX_COEFFICIENTS:
         raise InputError(
             f"This model has {count:,} coefficients, and a calculator holds {MAX_COEFFICIENTS:,}. Export it "
             "to a file that ends in .onnx."

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -67,10 +67,9 @@ class Equation(NamedTuple):
             by_cut=None if self.by_cut is None else self.by_cut[..., kept[self.freed]],
         )
         named = np.array([bool(name) for name in task_names]) if len(self.coef) > 1 else np.ones(1, bool)
-        by_task = {name: getattr(found, name) for name in _BY_TASK}
-        return found._replace(
-            **{name: np.where(named, own.T, 0).T for name, own in by_task.items() if own is not None}
-        )
+        by_task = {name: own for name in _BY_TASK if (own := getattr(found, name)) is not None}
+        hidden: dict[str, Any] = {name: np.where(named, own.T, 0).T for name, own in by_task.items()}
+        return found._replace(**hidden)
 
     def weighted(self, columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
         """The columns in the terms that some task gives a weight, each with the step that reads it."""

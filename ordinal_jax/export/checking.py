@@ -44,9 +44,9 @@ def check(built: Built, whole: Whole, trials: Sequence[Trial]) -> float:
             _require(f"the prepared {name}", ours, theirs, 1 if name == "image" else 1e-6 * _scale(theirs))
     if whole.front:
         _check_opened(whole, trials[0].taken)
-    found = map(_session(built.model), (trial.feed for trial in trials))
+    answers = list(map(_session(built.model), (trial.feed for trial in trials)))
     tolerance = IMAGE_TOLERANCE if whole.front else TABLE_TOLERANCE
-    return _compare(list(found), [trial.answer for trial in trials], tolerance)["probabilities"]
+    return _compare(answers, [trial.answer for trial in trials], tolerance)["probabilities"]
 
 
 def _check_opened(whole: Whole, taken: Any) -> None:
@@ -77,7 +77,8 @@ def _check_opened(whole: Whole, taken: Any) -> None:
     scales = rng.choice([0.5, 0.8, 3], (_NOISY_ROWS // rows, rows, 1))
     draws = (scales * rng.normal(size=(*scales.shape[:2], _NOISE_WIDTH))).astype(np.float32)
     kinds = [shapes, jax.ShapeDtypeStruct((whole.rows, _NOISE_WIDTH), np.float32)]
-    _compare(*zip(*_both_ways(opened, whole, kinds, [[taken, noise] for noise in draws]), strict=True), 1e-3)
+    ours, theirs = zip(*_both_ways(opened, whole, kinds, [[taken, noise] for noise in draws]), strict=True)
+    _compare(ours, theirs, 1e-3)
 
 
 def _both_ways(

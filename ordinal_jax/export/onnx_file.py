@@ -36,7 +36,7 @@ class Built(NamedTuple):
 
 
 def to_onnx(whole: Whole, form: Form | None, method: str, classes: Sequence[str]) -> Built:
-    graph, shapes, sizes, values = Graph(), whole.taken(), {}, {}
+    graph, shapes, sizes, values = Graph(), whole.taken(), dict[Any, Any](), {}
     translator, flags = Translator(graph, sizes), {}
     if whole.front:
         raw = _image_inputs(graph, whole, sizes)

@@ -28,7 +28,8 @@ def walk(program: Any, arguments: Sequence[Any], step: Step) -> list[Any]:
     values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(atom: Any) -> Any:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+        kind: Any = atom.aval
+        return np.asarray(atom.val, kind.dtype) if isinstance(atom, Literal) else values[atom]
 
     for operation in jaxpr.eqns:
         operands, params = list(map(read, operation.invars)), operation.params

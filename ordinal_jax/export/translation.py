@@ -51,7 +51,8 @@ class Translator:
 
     def _step(self, operation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name, params = operation.primitive.name, operation.params
-        inputs, outputs = ([atom.aval for atom in atoms] for atoms in (operation.invars, operation.outvars))
+        inputs: list[Any] = [atom.aval for atom in operation.invars]
+        outputs: list[Any] = [atom.aval for atom in operation.outvars]
         sizes = jax.tree.leaves([dict(params), *(kind.shape for kind in outputs)])
         if not any(isinstance(one, str) for one in operands) and not any(
             map(jax.export.is_symbolic_dim, sizes)
@@ -90,8 +91,8 @@ class Translator:
             for end, count in (("input", len(changing) - carried), ("output", len(outputs) - carried))
             if params["reverse"] and count
         }
-        attributes = {"body": graph.body(kinds, make), "num_scan_inputs": len(changing) - carried}
-        return graph.ops(len(outputs), "Scan", *changing, **attributes, **directions)
+        attributes: Any = {"body": graph.body(kinds, make), "num_scan_inputs": len(changing) - carried}
+        return graph.ops(len(outputs), "Scan", *changing, **attributes | directions)
 
     def _size(self, size: Any) -> Any:
         """JAX writes a symbolic size as a formula in Python's syntax, but for its powers."""

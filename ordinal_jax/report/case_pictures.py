@@ -45,8 +45,8 @@ def decided(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> Iterato
     for some in np.split(rows, range(_CASES_AT_ONCE, len(rows), _CASES_AT_ONCE)):
         cases = predictor.shortcut(dataset, some).cases
         assert dataset.cases and cases and cases.attention is not None
-        cases = replace(dataset.cases, attention=cases.attention)
         best = [np.argsort(-weights, kind="stable")[:_SHOWN] for weights in cases.attention[some]]
+        cases = replace(dataset.cases, attention=cases.attention)
         owners = np.repeat(some, list(map(len, best)))
         images = np.concatenate([own[places] for own, places in zip(cases.members[some], best, strict=True)])
         heat = iter(_heat(predictor, dataset, owners, images))

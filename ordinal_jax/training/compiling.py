@@ -51,7 +51,7 @@ def scan_first(count: Any, body: Callable[[Any, Any], tuple[Any, Any]], carried:
 
 def meanwhile(work: Callable[[], Result]) -> Future[Result]:
     """Starts `work` in another thread, in this one's precision. The compiler needs no interpreter lock."""
-    in_this_precision, thread = jax.enable_x64(jax.config.jax_enable_x64)(work), ThreadPoolExecutor(1)
+    in_this_precision, thread = jax.enable_x64(jax.enable_x64.value)(work), ThreadPoolExecutor(1)
     future = thread.submit(in_this_precision)
     thread.shutdown(wait=False)
     return future

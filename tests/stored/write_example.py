@@ -1,10 +1,11 @@
 """Writes the example of today's formats, from made-up data. Run it once for each new format version.
 
-python tests/stored/write_example.py tests/stored/v3.tar.xz
+PYTHONPATH=. python tests/stored/write_example.py tests/stored/v3.tar.xz
 """
 
 import contextlib
 import json
+import shutil
 import sys
 import tarfile
 import tempfile
@@ -18,19 +19,22 @@ import probes
 import ordinal_jax as oj
 from launch import predict, prepare, sweep, train
 from mtor_jax.options import METHODS
-from ordinal_jax.data.tables.writing import write_csv
 from ordinal_jax.runs.storage import load_model, save_model
-from ordinal_jax.training import loop
+from ordinal_jax.training.journal import Journal
+from tests.morf_jax.backbones import tiny
 
 TABLE = ["--dataset=table", "--data=table.csv", "--label=grade", "--task=age", "--task_bins=50"]
 IMAGES = ["--dataset=images", "--data=images", "--image_size=8", "--epochs=3", "--batch_size=8"]
 LIDC = ["--dataset=lidc", "--data=crops.npz", "--planes=3", "--epochs=3", "--batch_size=8"]
 JOINED = ["--dataset=volumes", "--data=volumes.csv", "--label=one,two", "--features=age", "--task=site"]
+FROZEN = ["--pretrained=weights/model.safetensors", "--frozen_blocks=all"]
 NARROW = {"dmtor": ["--shared_layers=8", "--task_layers=4"], "dstor": ["--hidden_layers=8"]}
 MODELS = {
     "morf": (LIDC, "crops.npz"),
     "coral": (IMAGES, "images"),
     "corf": ([*JOINED, "--epochs=3", "--batch_size=8"], "volumes.csv"),
+    "blend": (["--method=morf", *IMAGES, "--probe=weights/model.safetensors", "--fine_tunings=0"], "images"),
+    "tiles": (["--method=ce", *IMAGES, *FROZEN, "--tiles=8", "--refer=0.2"], "images"),
     "formula": (["--method=polr", *TABLE[:2], "--formula=grade ~ site * dose + rcs(age, 3)"], "table.csv"),
     "ensemble": (["--method=nnrank", "--hidden_layers=8", "--fold=cv", *TABLE], "table.csv"),
     **{method: (TABLE + NARROW.get(method, []), "table.csv") for method in METHODS},
@@ -41,6 +45,7 @@ def write_data():
     random = np.random.default_rng(0)
     table = probes.write_table_and_images(random, images=30)
     grades = table["grade"].to_numpy()
+    tiny.write(Path("weights"), "convnext")
     Path("volumes").mkdir()
     paths = [f"volumes/{number}.npy" for number in range(60)]
     for path, grade in zip(paths, grades, strict=True):
@@ -73,7 +78,7 @@ def write_models():
         with tempfile.TemporaryDirectory(dir=".") as workdir:
             assert train.main([f"--method={method}", *flags, f"--workdir={workdir}"]) == 0
             oj.load(workdir).save(folder := Path("models", method), with_patient_rows=True)
-        if data != "table.csv":
+        if method in ("morf", "coral", "corf"):
             coarsen(folder)
         assert predict.main([f"--model={folder}", f"--input={data}", f"--output={folder}.csv"]) == 0
     return {method: data for method, (_, data) in MODELS.items()}
@@ -84,12 +89,12 @@ def write_runs():
     flags = ["--method=dmtor", *MODELS["dmtor"][0], "--epochs=4"]
     assert train.main([*flags, "--workdir=finished"]) == 0
 
-    def stop_in_second_epoch(path, history):
-        write_csv(path, history)
-        if len(history) == 2:
+    def stop_in_second_epoch(journal, progress, add=Journal.add):
+        add(journal, progress)
+        if len(progress.history) == 2:
             raise KeyboardInterrupt
 
-    with mock.patch.object(loop, "write_csv", stop_in_second_epoch):
+    with mock.patch.object(Journal, "add", stop_in_second_epoch):
         assert train.main([*flags, "--workdir=stopped"]) == 130
     of_sweep = ["--methods=rmtor", *TABLE, "--lam=0.05"]
     assert sweep.main([*of_sweep, "--folds=0", "--workdir=sweep"]) == 0
@@ -101,6 +106,7 @@ if __name__ == "__main__":
         with contextlib.chdir(scratch):
             write_data()
             Path("contents.json").write_text(json.dumps({"models": write_models(), **write_runs()}))
+            shutil.rmtree("weights")
             for config in Path().rglob("config.json"):  # it names the data by its whole path
                 config.write_text(config.read_text().replace(f"{Path.cwd()}/", ""))
         archive.add(scratch, ".", filter=lambda member: member.replace(uname="", gname="", deep=False))

@@ -78,7 +78,7 @@ def task_codes(columns: Sequence[TaskColumn], names: Sequence[str]) -> dict[tupl
     {(0, 1): 0, (1, 0): 2}
     """
     words = [_words(column, alone=len(columns) == 1) for column in columns]
-    found = {}
+    found: dict[tuple[int, ...], int] = {}
     for task, name in enumerate(names):
         begun: list[tuple[tuple[int, ...], str]] = [((), f"{name}, ")]  # A level may hold commas itself.
         for choices in words:

@@ -28,7 +28,9 @@ def with_model_columns(
     Their rows get a remark, unless the caller is `adding_tasks` to the model.
     """
     table = _model_table(images.cohort.table, joined.table, images.classes)
-    require_one_value(images, (one.name for one in (*joined.table.columns, *joined.table.task)))
+    require_one_value(
+        images, [one.name for one in joined.table.columns] + [one.name for one in joined.table.task]
+    )
     matrix = encode_columns(table, joined.table.columns, NEW_REMEDY)
     source, tasks, names = find_tasks(table, joined.table, task_names)
     remarks = np.full(len(images), "", object) if images.remarks is None else images.remarks.astype(object)
