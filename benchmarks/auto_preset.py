@@ -126,6 +126,9 @@ def measure(job: Job, rows: Path, folder: Path, release: Path | None) -> dict[st
     if status:
         sys.exit(f"{job.name} failed.")
     taken = {"seconds": time.monotonic() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+    taken["train_seconds"] = sum(
+        pd.read_csv(path)["train_seconds"].sum() for path in folder.glob("*history.csv")
+    )
     shutil.rmtree(cache)
     found = pd.read_csv(folder / "predictions.csv")
     labels, probabilities = found["label"].to_numpy(), found.filter(regex=r"^p_\d+$").to_numpy()
@@ -147,7 +150,8 @@ def summary(fits: pd.DataFrame) -> pd.Series:
     """On the folds' pooled test rows. The time and the memory are the worst fold's."""
     means = {name: np.average(fits[name], weights=fits["rows"]) for name in ("rps", "mae", "accuracy")}
     top = fits["top_found"].sum() / max(1, fits["top_rows"].sum())
-    return pd.Series({"folds": len(fits), **means, "top_recall": top, **fits[["seconds", "peak_gb"]].max()})
+    means |= {"top_recall": top, "share_of_steps": fits["train_seconds"].sum() / fits["seconds"].sum()}
+    return pd.Series({"folds": len(fits), **means, **fits[["seconds", "peak_gb"]].max()})
 
 
 def main() -> None:
