@@ -20,7 +20,7 @@ _BY_FOLDER = "Give each case a folder of its own inside its grade's folder, or g
 
 
 def with_cases(listing: Listing, case: Sequence[str], labelled: bool, stored: bool = False) -> Listing:
-    """The listing with its `case_names`. A grade on one of a case's rows counts for them all.
+    """The listing with its `case_names`. A grade or a patient on one of a case's rows counts for them all.
 
     A `case` that is `stored` with a model names its columns only. Other input is then taken as it comes:
     folders by folder, and images in memory by their groups or else as one case.
@@ -35,11 +35,13 @@ def with_cases(listing: Listing, case: Sequence[str], labelled: bool, stored: bo
         names = keys = _in_memory(listing, case, labelled, stored)
     else:
         names, keys = _in_folders(listing, listing.root, case, labelled, stored)
-    for words, patients in listing.patients.items():
-        one_value(listing.name, names, patients, f"patients in {words}")
+    patients = {
+        words: one_value(listing.name, names, own, f"patients in {words}")
+        for words, own in listing.patients.items()
+    }
     if listing.parts is not None:
         one_value(listing.name, keys, listing.parts, "parts of the split")
-    return _with_case_grades(replace(listing, case_names=names), keys, labelled)
+    return _with_case_grades(replace(listing, case_names=names, patients=patients), keys, labelled)
 
 
 def one_value(where: str, cases: np.ndarray, values: np.ndarray, what: str) -> np.ndarray:

@@ -63,16 +63,22 @@ def training_grades(table: Table, label: Sequence[str], classes: Sequence[str]) 
 
 
 def new_grades(
-    table: Table, label: Sequence[str], trained: Sequence[str], classes: tuple[str, ...], required: bool
+    table: Table,
+    label: Sequence[str],
+    trained: Sequence[str],
+    classes: tuple[str, ...],
+    required: bool,
+    in_cases: bool = False,
 ) -> Grades:
     """From the columns of `label`, or else those that the model was `trained` on, or else the usual one.
 
-    Unless grades are `required`, a cell that holds no grade is a gap, and there need be no column.
+    Unless grades are `required`, a cell that holds no grade is a gap, and there need be no column. Rows
+    that are `in_cases` may have gaps in any event, since another row may hold their case's grade.
     """
     found = [table.find(name) is not None for name in _rejoined(table, trained)]
     if not label and any(found) and (required or all(found)):
         label = trained
-    if not label and not (required and trained):
+    if not label and not (required and (trained or in_cases)):
         return Grades(listed_labels(table, classes, required), classes)
     columns = label_columns(table, label)
     if not required:
@@ -82,7 +88,7 @@ def new_grades(
         read, cause = Grades(*_encoded(table, columns[0], classes)), "is no label."
     else:
         read, cause = _of_readers(table, columns, classes), "is no label, and no other reader gave one."
-    if (read.labels == UNLABELLED).any():
+    if (read.labels == UNLABELLED).any() and not in_cases:
         raise table.refusal(columns[0], read.labels == UNLABELLED, f"{cause} Fill it in, or remove the row.")
     return read
 

@@ -33,7 +33,7 @@ from morf_jax.inputs.stack import Decoder, Layout, Stack, in_own_row, passing_st
 from morf_jax.inputs.survey import Survey
 from morf_jax.inputs.tiles import OVERVIEWS, Cutter
 from ordinal_jax.cache import file_digests
-from ordinal_jax.data.dataset import Dataset, Views
+from ordinal_jax.data.dataset import UNLABELLED, Dataset, Views
 from ordinal_jax.data.sources import Original, Schema
 from ordinal_jax.data.tables.table import Table
 from ordinal_jax.errors import InputError
@@ -158,6 +158,9 @@ def read(
             "`case` grades images together, and this model was trained on single images. Drop it."
         )
     listing = with_cases(listing, options.case or source.case or (), labelled, stored=not options.case)
+    if labelled and listing.table is not None and (gaps := listing.labels == UNLABELLED).any():
+        cause = "is in a case without a label. Fill it in, or remove the case."
+        raise listing.table.refusal(listing.table.require("path", _MANIFEST), gaps, cause)
     cases, window = listing.cases, options.window
     recipe = replace(source.recipe, window=window) if window else model_scale(_arrays(cases), source)
 

@@ -44,7 +44,8 @@ def new_listing(
         listing = folders.new_cases(data, source.classes, labelled, search)
     elif isinstance(data, pd.DataFrame) or (in_file and data.exists() and is_table(data)):
         table = read_table(data, options) if in_file else frame_table(data, options)
-        grades = new_grades(table, options.label, source.label or (), source.classes, labelled)
+        in_cases = bool(getattr(options, "case", ()) or getattr(source, "case", ()))
+        grades = new_grades(table, options.label, source.label or (), source.classes, labelled, in_cases)
         listing = manifests.manifest_listing(table, search.listed(table, labelled), grades, source.group)
     elif in_file:
         raise InputError(

@@ -97,6 +97,20 @@ def test_a_grade_or_a_value_on_one_row_counts_for_the_case(load, manifest):
     assert list(with_subgroups(dataset, ["site"]).cohort.subgroups["site"]) == list("xyxyx")
 
 
+def test_a_patient_on_one_row_counts_for_the_case(load, manifest, write, tmp_path):
+    manifest.loc[1, "path"] = str(write.dicom(tmp_path / "1.dcm", noise(1), PatientID="H17"))
+    dataset = load(manifest.assign(patient_id=["p", "", "", "q", "", "p", "r", "", "", "s"]))
+    assert dataset.groups.tolist() == list("pqprs")
+    assert "no_patients" not in [note.kind for note in dataset.notes]
+
+
+def test_an_evaluation_too_needs_a_grade_on_only_one_row_of_each_case(read, manifest):
+    manifest["label"] = [0, None, None, 1, None, 0, 1, 1, None, 0]
+    assert read(manifest, labelled=True).labels.tolist() == [0, 1, 0, 1, 0]
+    with pytest.raises(InputError, match=r"8\.png' is in a case without a label"):
+        read(manifest[:-1], labelled=True)
+
+
 def test_readers_grade_whole_cases(load, manifest):
     manifest = manifest.assign(
         one=[0, None, 1, 1, 1, 0, 1, 1, 0, 0], two=[None, 1, 1, None, None, 0, None, None, 0, 0]
