@@ -94,7 +94,7 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
     hidden = {"paced", *named, *preset, *["probe"] * ("pretrained" in named)}  # it may be a user's path
     flags = _spelled({name: value for name, value in values.items() if name not in hidden})
     template = "For `minutes={minutes:g}`, `preset=auto` chose {flags}."
-    notes = _about(data), info("chosen", template, minutes=options.minutes, flags=flags), reason
+    notes = _about(data, tiles), info("chosen", template, minutes=options.minutes, flags=flags), reason
     values = {name: value for name, value in (values | effort).items() if name not in named - {"backbone"}}
     return Choices(values=values, notes=notes, measured=measured)
 
@@ -177,9 +177,12 @@ def _weights(
     return name
 
 
-def _about(data: Survey) -> Note:
+def _about(data: Survey, tiles: int | None) -> Note:
     total, rarest = sum(data.counts.values()), min(data.counts, key=data.counts.__getitem__)
-    what = f"{'colour' if data.colour else 'grey'} images of about {data.height}×{data.width} pixels"
+    what = f"{'colour' if data.colour else 'grey'} {'tiles' if tiles else 'images'}"
+    what += f" of about {data.height}×{data.width} pixels"
+    if tiles or data.images > 1:
+        what = f"cases that average {round(data.images, 1):,g} {what}"
     if data.depth:
         what = f"volumes of about {data.depth}×{data.height}×{data.width} voxels"
     template = "The data has {total:,} {what}, in {grades} grades."

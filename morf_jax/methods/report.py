@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from morf_jax.backbones.weights import SIZED
+from morf_jax.methods.blend import Blend
+from morf_jax.methods.search import TUNINGS
 from ordinal_jax.data.joined.source import table_source
 from ordinal_jax.report import case_pictures, pictures, plots
 from ordinal_jax.report.cases_page import worst_errors
@@ -23,6 +25,8 @@ _SCHEDULES = {
 
 def describe(findings: Findings) -> Iterator[str]:
     settings = findings.settings
+    if findings.dataset.cases and (side := settings["tiles"]):
+        yield f"Each image was cut into tiles of {side}×{side} pixels, and those of background were left out."
     if settings.get("probe"):
         yield from _probe(findings)
     if not settings.get("probe") or len(findings.history):
@@ -39,6 +43,8 @@ def _probe(findings: Findings) -> Iterator[str]:
         "regressed each cut between grades on them with a ridge penalty. Leaving out one training patient at "
         "a time chose the penalty and the depth, and gave the scores that the head learned from."
     )
+    if findings.dataset.cases:
+        yield f"Each row was a case, and the regression saw the mean of its {_members(findings)}' features."
     yield (
         "That regression was fitted again with any rows that we had held out of training, for which only the "
         "earlier fit was used."
@@ -55,12 +61,14 @@ def _network(findings: Findings) -> Iterator[str]:
     settings = findings.settings
     weights = settings["pretrained"]
     start = f"the pretrained weights {weights}" if weights else "random weights"
-    spec, frozen = findings.predictor.spec, settings["frozen_blocks"]
-    network = getattr(spec[0] if isinstance(spec, tuple) else spec, "backbone", settings["backbone"])
+    network, frozen = _backbone(findings), settings["frozen_blocks"]
     cut = f"the first {settings['blocks']} blocks of " if settings["blocks"] else ""
     yield f"Its network was {cut}{network}, started from {start}."
     if findings.dataset.cases:
-        yield from _cases(settings)
+        yield (
+            f"Each row was a case. The network saw each of its {_members(findings)}, and gated attention "
+            "(Ilse et al., 2018) pooled their features."
+        )
     yield _optimiser(settings)
     if frozen == "all":
         yield "Only the head was trained, on standardised frozen features and with a normal prior."
@@ -77,13 +85,19 @@ def _network(findings: Findings) -> Iterator[str]:
         yield f"The training images were augmented ({', '.join(settings['augment'])})."
 
 
-def _cases(settings: Mapping[str, Any]) -> Iterator[str]:
-    if side := settings["tiles"]:
-        yield f"Each image was cut into tiles of {side}×{side} pixels, and those of background were left out."
-    yield (
-        f"Each row was a case. The network saw each of its {'tiles' if side else 'images'}, and gated "
-        "attention (Ilse et al., 2018) pooled their features."
-    )
+def _backbone(findings: Findings) -> str:
+    """Of the first network that was trained. A blend does not store one that has no share."""
+    specs, named = findings.predictor.spec, findings.settings["backbone"]
+    for spec in specs if isinstance(specs, tuple) else [specs]:
+        if not isinstance(spec, Blend):
+            return spec.backbone
+        if TUNINGS[0] in spec.names:
+            return spec.parts[spec.names.index(TUNINGS[0])].backbone
+    return "that of its weights" if named == "auto" else named
+
+
+def _members(findings: Findings) -> str:
+    return "tiles" if findings.settings["tiles"] else "images"
 
 
 def _optimiser(settings: Mapping[str, Any]) -> str:

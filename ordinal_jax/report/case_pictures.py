@@ -77,7 +77,8 @@ def _of_case(cases: Cases, row: int, places: np.ndarray, heat: list[np.ndarray])
         )
         lines.append(f"{number}: {cases.images.ids[image]} ({share})")
     width, height = _SHOWN * (_SIDE + _GAP) - _GAP, columns[0][0].height + _GAP
-    overview = cases.tiling and _overview(cases.tiling, members, weights, places, width)
+    equal = len(members) > 1 and np.ptp(weights) < 1e-6 * weights.max()  # as under a probe alone
+    overview = cases.tiling and not equal and _overview(cases.tiling, members, weights, places, width)
     top = overview.height + _GAP if overview else 0
     sheet = Image.new("RGB", (width, top + 2 * height - _GAP), "white")
     if overview:
@@ -85,7 +86,9 @@ def _of_case(cases: Cases, row: int, places: np.ndarray, heat: list[np.ndarray])
     for column, pair in enumerate(columns):
         for line, picture in enumerate(pair):
             sheet.paste(picture, (column * (_SIDE + _GAP), top + line * height))
-    if others := len(members) - len(places):
+    if equal:
+        lines.append(f"All {len(members):,} count equally, so none of these decided the case.")
+    elif others := len(members) - len(places):
         lines.append(f"{others:,} more have {max(0, 1 - weights[places].sum()):.0%}")
     return Decided(pictures.with_scale(sheet), lines)
 

@@ -112,6 +112,7 @@ def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
         ("all", 1),
     ]
     assert (plans[2]["probe_size"], plans[2]["image_size"]) == (256, [])
+    assert "100 cases that average 400 colour tiles of about 256×256" in str(auto._about(slides, 256))
 
 
 def test_short_runs_cut_the_network_freeze_its_first_stage_and_warp_nothing(chosen):
