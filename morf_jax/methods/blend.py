@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -20,6 +20,9 @@ class Blend:
 
     names: tuple[str, ...]
     parts: tuple[NetworkSpec, ...]
+
+    def in_precision(self, precision: str) -> Self:
+        return replace(self, parts=tuple(part.in_precision(precision) for part in self.parts))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """A probe, the fine-tunings after it, and their mean."""
 
+import html
 from dataclasses import replace
 
 import jax
@@ -167,6 +168,7 @@ def test_a_blend_is_its_parts_mean_and_does_all_that_a_network_does(given, tmp_p
     models[0.3].save(tmp_path / "model")
     model = oj.load(tmp_path / "model")
     np.testing.assert_allclose(model.embed(IMAGES), np.hstack([models[n].embed(IMAGES) for n in (0, 1)]))
+    assert 0 < abs(model.predict(IMAGES, precision="bfloat16")[P].to_numpy() - both).max() < 0.1
     assert np.ptp(next(iter(model.explain(IMAGES[:1]).values()))) > 0
     with pytest.warns(oj.ResultWarning, match="unlike"):
         model.predict(np.broadcast_to(np.uint8([0, 255] * 4)[:, None], (1, 8, 8, 3)))
@@ -208,6 +210,24 @@ def test_a_probe_serves_columns_cases_and_readers(given, tmp_path, kind):
     manifest = pd.DataFrame({"path": paths, **columns})
     run = oj.fit(manifest, "coral", tmp_path / "run", **given, **options, fine_tunings=0)
     assert run.metrics["test"]["accuracy"] > 0.75
+
+
+@pytest.mark.slow
+def test_the_draft_of_the_methods_tells_of_tiles_and_names_the_network_after_a_probe(given, tmp_path):
+    options = given | {"tiles": 8, "pretrained": given["probe"], "frozen_blocks": "all", "epochs": 1}
+    oj.fit((IMAGES, np.random.default_rng(1).permutation(GRADES)), "ce", tmp_path, **options)
+    page = html.unescape((tmp_path / "report.html").read_text())
+    assert page.index("cut into tiles of 8×8") < page.index("the regression saw the mean of its tiles'")
+    assert "Its network was convnext," in page
+
+
+@pytest.mark.slow
+def test_a_probe_alone_marks_no_tile_as_deciding(given, tmp_path):
+    wide = np.concatenate([IMAGES, IMAGES[:, ::-1]], 2)
+    model = oj.fit((wide, GRADES), "ce", tmp_path, **given, tiles=8, fine_tunings=0).model
+    assert "All 2 count equally" in (tmp_path / "cases.html").read_text()
+    (picture,) = model.explain(wide[:1]).values()
+    assert picture.height < picture.width  # it has no overview
 
 
 def test_fine_tunings_need_a_probe():
