@@ -89,13 +89,15 @@ def _from_files(
 ) -> tuple[Dataset, Dataset]:
     """The images as `predict` reads them from a manifest, and the same with a row for each image.
 
-    An export is given tiles that are already cut, so they are read as the images of a case.
+    An export is given tiles that are already cut, so they are read as the images of a case. The files' names
+    name no patient.
     """
     front, cases = whole.front, np.repeat(np.arange(len(calls)), list(map(len, calls)))
     assert front and front.save
 
     def read_by(*case: str) -> Dataset:
-        source: Any = replace(image_source(spec.source), case=case or None, tiles=None)  # type: ignore[call-arg]
+        reading: dict[str, Any] = {"case": case or None, "tiles": None, "group_pattern": None}
+        source: Any = replace(image_source(spec.source), **reading)
         source = replace(spec.source, image=source) if isinstance(spec.source, JoinedSource) else source
         return read(replace(spec, source=source), manifest, front.options, labelled=False)
 

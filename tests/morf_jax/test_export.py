@@ -236,6 +236,16 @@ def test_a_forest_on_cases_with_columns_and_sites(training, new, tmp_path):
 
 
 @pytest.mark.slow
+def test_cases_whose_patients_are_in_the_files_names(training, tmp_path):
+    paths = [tmp_path / f"{knee}_{row}.png" for row, knee in enumerate(training["knee"])]
+    for path, old in zip(paths, training["path"], strict=True):
+        path.symlink_to(old)
+    roles = {"case": "knee", "group_pattern": "^([0-9]+)"}
+    model = oj.fit(training.assign(path=list(map(str, paths))), method="ce", **roles, **QUICK).model
+    assert "one case in each call" in model.export(tmp_path / "model.onnx")
+
+
+@pytest.mark.slow
 def test_a_model_of_tiles_takes_the_tiles(tmp_path):
     training = write_discs(tmp_path / "old", 270, [(16, 16)])
     model = oj.fit(training, method="ce", tiles=8, **QUICK | {"image_size": 8}).model
