@@ -216,7 +216,7 @@ def test_folds_with_columns_and_readers_pool_by_their_own_attention(manifest, la
 def test_a_run_on_tiles_resumes_to_the_same_model_and_shows_where_it_looked(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     images, grades = random.integers(30, 90, (48, 16, 24), np.uint8), np.arange(48) % 2
-    images[grades == 1, 8:, 16:] += 150
+    images[grades == 1, 8:, 16:] += 110  # any brighter, and it would be background
     options = {
         "tiles": 8,
         "images_per_case": 4,
