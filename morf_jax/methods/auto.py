@@ -70,8 +70,12 @@ def choose(request: Request, surveyed: dict[str, Any], measured: dict[str, float
         effort, taken = budget.probe(probe, networks[-1].size, augment, allowed)
     each = (seconds - taken) / budget.fits
     tunings = _tunings(budget, networks, each) if probe else 1
-    free = probe and not named & {"epochs", "fine_tunings", *_NETWORK_FLAGS}
-    if free and data.images > (_MANY_IMAGES if tunings else 1):
+    free = probe and not named & {"epochs", "fine_tunings", "frozen_blocks", "frozen_layers"}
+    if (
+        free
+        and data.images > (_MANY_IMAGES if tunings else 1)
+        and _weights(networks[0].backbone, options, named)
+    ):
         values["frozen_blocks"], tunings = "all", max(tunings, 1)
         networks = [one for one in networks if not one.larger]
         budget = replace(budget, options=replace(options, **values), named=named | set(values))

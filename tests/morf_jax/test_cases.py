@@ -19,6 +19,7 @@ from morf_jax.options import ImageOptions
 from ordinal_jax.batch import Batch
 from ordinal_jax.data.cases import Bag
 from ordinal_jax.data.splits import Split
+from ordinal_jax.runs.reading import read
 from ordinal_jax.training.devices import AXIS
 from ordinal_jax.training.journal import Journal
 from tests.morf_jax.backbones import tiny
@@ -153,7 +154,7 @@ def test_a_run_has_a_row_for_each_case_and_attends_to_the_image_that_sets_the_gr
     found = run.model.predict(later)
     assert found["id"].tolist() == later["exam"].unique().tolist()
     assert np.mean(found["prediction"] == found["label"]) > 0.9
-    dataset = run.model._read(later, {}, labelled=False)
+    dataset = read(run.model._stored.spec, later, {}, labelled=False)
     cases = run.model._predictor.shortcut(dataset, np.arange(len(dataset))).cases
     best = [own[weights.argmax()] for own, weights in zip(cases.members, cases.attention, strict=True)]
     assert later["setter"].to_numpy()[best][dataset.labels == 2].all()
@@ -204,7 +205,7 @@ def test_folds_with_columns_and_readers_pool_by_their_own_attention(manifest, la
     run = oj.fit(readers, "ce", tmp_path / "run", **options)
     assert sorted(run.predictions["id"]) == sorted(set(manifest["exam"]))
     model, own = oj.load(tmp_path / "run"), later[later["exam"] == later["exam"].value_counts().index[0]]
-    dataset, predictor = model._read(own, {}, labelled=False), model._predictor
+    dataset, predictor = read(model._stored.spec, own, {}, labelled=False), model._predictor
     inputs = dataset.take(np.arange(1)) | {"image": Bag(dataset.cases.images.take(np.arange(len(own)))[None])}
     found = predictor.apply(predictor.arrays, inputs).probabilities
     np.testing.assert_allclose(model.predict(own)[PROBABILITIES], found, atol=1e-4)

@@ -111,6 +111,7 @@ def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
         ("all", 1),
         ("all", 1),
     ]
+    assert chosen(views, minutes=1, pretrained="timm/resnet18.a1_in1k")["frozen_blocks"] == "all"
     assert (plans[2]["probe_size"], plans[2]["image_size"]) == (256, [])
     assert "100 cases that average 400 colour tiles of about 256×256" in str(auto._about(slides, 256))
 
