@@ -113,10 +113,10 @@ def write_slide(path: Path, rows: int, columns: int, seed: int) -> None:
 
 def memory(folder: Path, **options: str) -> dict[str, float]:
     """Each command runs in a process of its own. The large slide is among the training cases."""
-    rows = [{"path": f"{number}.tif", "label": number % 2, "split": "train"} for number in range(44)]
+    rows = [{"path": f"{number}.tif", "label": number % 2, "split": "train"} for number in range(52)]
     for number, row in enumerate(rows):
         write_slide(folder / row["path"], *(SLIDE_TILES if number == 0 else (5, 5)), seed=number)
-        row["split"] = "train" if number < 32 else "validation" if number < 38 else "test"
+        row["split"] = "train" if number < 40 else "validation" if number < 46 else "test"
     pd.DataFrame(rows).to_csv(folder / "slides.csv", index=False)
     settings = {"method": "morf", "tiles": TILE, "split_column": "split", "epochs": 1, **options}
     commands = {

@@ -148,7 +148,8 @@ def how_to_cut(side: int) -> str:
         "or a column overlaps its neighbour, and a smaller image is padded with black. Leave out the "
         f"background: the tiles whose means over blocks of {_BLOCK}×{_BLOCK} pixels vary by at most "
         f"{_FLAT:.0%} of white in each channel, and are all under {_DARK:.0%} or all over {_BRIGHT:.0%}. "
-        "If that leaves none, keep the one that varies most."
+        "If that leaves none, keep the one that varies most. For this rule, the white of a 16-bit PNG or "
+        "TIFF file is the largest value of the bits that it uses, such as 4095."
     )
 
 
