@@ -101,6 +101,9 @@ def _run(xp: ModuleType, programs: Sequence[Program], columns: Any) -> Any:
                 stack.append(_bend(xp, stack.pop(), knot, first, before, last))
             case name, () if name in FUNCTIONS and stack:
                 stack.append(getattr(xp, name)(stack.pop()))
+            case "multiply", ():  # a level that a row lacks adds nothing, even beside the logarithm of 0
+                left, right = stack[-2:]
+                stack[-2:] = [xp.where((left == 0) | (right == 0), 0.0, left * right)]
             case name, () if name in OPERATORS.values():
                 stack[-2:] = [getattr(xp, name)(*stack[-2:])]
             case name, () if name in COMPARISONS.values():  # a cell of 5.7 is a float32, and must equal 5.7

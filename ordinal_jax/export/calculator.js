@@ -81,7 +81,8 @@ function readCluster(cells) {
 
 const UNARY = { log: Math.log, log2: Math.log2, log10: Math.log10, log1p: Math.log1p, exp: Math.exp, sqrt: Math.sqrt, abs: Math.abs };
 const BINARY = {
-  add: (a, b) => a + b, subtract: (a, b) => a - b, multiply: (a, b) => a * b, divide: (a, b) => a / b, power: Math.pow,
+  add: (a, b) => a + b, subtract: (a, b) => a - b, divide: (a, b) => a / b, power: Math.pow,
+  multiply: (a, b) => (a === 0 || b === 0 ? 0 : a * b), // even beside the logarithm of 0
   less: (a, b) => a < b, less_equal: (a, b) => a <= b, greater: (a, b) => a > b, greater_equal: (a, b) => a >= b,
   equal: (a, b) => a === b, not_equal: (a, b) => a !== b,
 };

@@ -34,7 +34,8 @@ def made_up_trials(spec: ModelSpec, whole: Whole, form: Form | None) -> list[Tri
     frame = form.made_up(sum(counts), rng) if form else pd.DataFrame(index=range(sum(counts)))
     rows = np.split(np.arange(len(frame)), np.cumsum(counts)[:-1])
     if not front:
-        dataset = each = read(spec, frame, {}, labelled=False)
+        filled = frame.assign(**{_CASE: 0})  # no rule applies to a row without any cell
+        dataset = each = read(spec, filled, {}, labelled=False)
     elif front.save:
         dataset, each = _from_files(spec, whole, calls, frame)
     else:

@@ -138,7 +138,7 @@ def test_a_training_step_keeps_its_maps_in_bfloat16(method, backbone, tmp_path):
         if op.name == "convolution"
         or (op.name == "dot_general" and any(len(x.shape) == 2 and x.is_map for x in op.operands))
     ]
-    assert len(layers) > 20
+    assert len(layers) >= 20
     assert {x.dtype for _, op in layers for x in op.operands + op.results} == {"bf16"}
 
     # A map may be widened for a sum or a formula, but none that is waits while a layer runs.

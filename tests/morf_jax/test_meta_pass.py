@@ -32,7 +32,7 @@ def factored(monkeypatch, float64):
 
 
 class Net(nn.Module):
-    """Its first layer has too many pixels, and the last one has taps that only meet padding."""
+    """On images its first layer has too many pixels, and the last one has taps that only meet padding."""
 
     @nn.compact
     def __call__(self, x):
@@ -78,7 +78,10 @@ def assert_exact(model, *arguments):
 
 @pytest.mark.parametrize(
     ("sides", "thin"),
-    [((4, 6), [(2, 3), (2, 3)]), pytest.param((4, 3, 4), [(2, 2, 2), (2, 2, 2)], marks=pytest.mark.slow)],
+    [
+        ((4, 6), [(2, 3), (2, 3)]),
+        pytest.param((4, 3, 4), [(4, 3, 4), (2, 2, 2), (2, 2, 2)], marks=pytest.mark.slow),
+    ],
     ids=["images", "volumes"],
 )
 def test_thin_layers_are_factored_and_the_result_is_exact(sides, thin, factored):

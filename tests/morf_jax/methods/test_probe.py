@@ -136,6 +136,10 @@ def test_neither_the_test_labels_nor_a_stop_change_a_choice_or_a_weight(
         return oj.fit((IMAGES, GRADES), "ce", tmp_path / name, **given, **TUNING, fine_tunings=2)
 
     monkeypatch.setattr(search, "_SOLVED", 1e-12)
+    by_evidence = search.choose_shares  # every part keeps a share, so that the search goes on
+    monkeypatch.setattr(
+        search, "choose_shares", lambda *given: (by_evidence(*given) + 1) / (len(given[0]) + 1)
+    )
     whole = fit("whole")
     assert (
         "second_history" in whole.tables and "What was tried" in (tmp_path / "whole/report.html").read_text()

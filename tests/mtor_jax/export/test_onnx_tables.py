@@ -24,7 +24,6 @@ def answers(model, frame, folder):
 
 def check(model, frame, folder):
     found, expected = answers(model, frame, folder), model.predict(frame)
-    print(np.abs(found["probabilities"] - expected.filter(regex="^p_").to_numpy()).max())
     np.testing.assert_allclose(found["probabilities"], expected.filter(regex="^p_"), rtol=0, atol=1e-5)
     for name in {"prediction", "lower", "upper"} & found.keys():
         assert np.array(model.classes)[found[name]].tolist() == expected[name].tolist()
