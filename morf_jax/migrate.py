@@ -22,6 +22,7 @@ _ADDED_IN_FORMAT_2: dict[str, Any] = {
 _ADDED_IN_FORMAT_3: dict[str, Any] = {
     "blocks": None,
     "frozen_blocks": 0,
+    "weight_lag": None,
     "probe": None,
     "fine_tunings": 1,
     "probe_size": 128,

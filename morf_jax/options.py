@@ -82,6 +82,13 @@ class ImageOptions(LoopOptions):
         "divides it by 10 after 80% of the epochs.",
         choices=("cosine", "one_cycle", "step", "constant"),
     )
+    weight_lag: float | None = option(
+        None,
+        "The model is a moving average of the weights, which lags by this share of the steps made. "
+        "Unset: 0.1 for a pretrained ConvNeXt or ViT, and otherwise 0, which keeps the last weights.",
+        minimum=0,
+        maximum=0.5,
+    )
     augment: tuple[str, ...] = option(
         ("mirror", "shift"),
         "Random changes in training: mirror is left-right, flip is upside down, rotate is by quarter turns, "

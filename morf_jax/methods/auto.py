@@ -10,7 +10,7 @@ from typing import Any
 import huggingface_hub
 import numpy as np
 
-from morf_jax.backbones.weights import FILE, describe, find_weights, spread, usual_weights
+from morf_jax.backbones.weights import FILE, SIZED, describe, find_weights, spread, usual_weights
 from morf_jax.inputs.survey import Survey, survey_images
 from morf_jax.methods.budget import Budget
 from morf_jax.methods.candidates import Candidate, candidates, size_option, training_speed
@@ -36,6 +36,8 @@ _READING_SECONDS, _PIXELS_A_SECOND = 1e-3, 1e8
 """For each file, and for its content."""
 _PASSES_FOR_WARPS = 10
 """With fewer, the network has no time to learn the rows by heart, and warps only slow its learning."""
+_PASSES_FOR_LAG, _LAG = 25, 0.25
+"""With more, the last weights fit the training rows too well. With few, their average is behind."""
 _LARGE_WEIGHTS = 0.12
 """Between the spread of ResNet-18's kernels in timm's a1 weights, 0.25, and in torchvision's, 0.03."""
 _EPOCH_SECONDS, _EPOCHS = 25, (3, 30)
@@ -132,14 +134,16 @@ def _tunings(budget: Budget, networks: list[Candidate], seconds: float) -> int:
 def _training(budget: Budget, network: Candidate, seconds: float) -> dict[str, Any]:
     weights, batch = _weights(network.backbone, budget.options, budget.named), budget.batch_size(network)
     passes, paced = budget.passes(network, seconds), "epochs" not in budget.named
+    made = passes if paced else budget.options.epochs
+    tunes = weights and network.backbone not in SIZED and budget.options.frozen_blocks != "all"
     return {
         "backbone": network.backbone,
         "pretrained": weights,
         "precision": budget.precision,
         "batch_size": batch,
         "learning_rate": _learning_rate(network.backbone, weights, batch),
-        "augment": _augmentations(budget.data, passes if paced else budget.options.epochs),
-        **budget.frozen_layers(network, seconds),
+        "augment": _augmentations(budget.data, made),
+        "weight_lag": _LAG if tunes and made >= _PASSES_FOR_LAG else None,
         "epochs": int(np.clip(round(min(seconds / _EPOCH_SECONDS, passes)), *_EPOCHS)),
         "paced": paced,
     }

@@ -18,8 +18,6 @@ _STEPS, _PASSES_INSTEAD, _PASSES_FOR_LARGER = 800, 40, 25
 """A size needs so many steps or, on few rows, so many passes instead. A `larger` network needs the last."""
 _SIDE_FOR_A_PASS = 32
 """Images need a pass for each so many pixels of their side, so that more time buys both size and passes."""
-_FIRST_STAGE, _COST_WHEN_FROZEN = 5, {"resnet18": 0.78, "resnet18_short": 0.55}
-"""ResNet-18's stem and first stage: their convolutions, and the `cost` left without them."""
 _PASSES_FOR_FEATURES = 3
 """The features of all rows, in all views, take no longer than so many passes of training."""
 _MANY_ROWS, _HEAVY = 1000, 240**2
@@ -92,21 +90,6 @@ class Budget:
             wanted = min(wanted, devices * max(_FEWEST_VOLUMES, _BATCH_VOXELS // math.prod(network.size)))
         return wanted + -wanted % devices
 
-    def frozen_layers(self, network: Candidate, seconds: float) -> dict[str, Any]:
-        """The option, if the time is so short that ResNet-18's first stage had better stay as it is."""
-        scratch = "pretrained" in self.named and not self.options.pretrained
-        free = not (self.named & {"frozen_layers", "frozen_blocks", "blocks"} or scratch or network.larger)
-        short = self._whole_passes(network, seconds) < _PASSES_FOR_LARGER
-        return (
-            {"frozen_layers": _FIRST_STAGE}
-            if free and short and network.backbone in _COST_WHEN_FROZEN
-            else {}
-        )
-
-    def passes(self, network: Candidate, seconds: float) -> float:
-        saving = _COST_WHEN_FROZEN[network.backbone] if self.frozen_layers(network, seconds) else 1
-        return self._whole_passes(network, seconds) / saving
-
     def suits(self, network: Candidate, seconds: float) -> bool:
         """Whether one fit's `seconds` give this network the passes that it needs."""
         least = _PASSES_FOR_LARGER if network.larger else math.prod(network.size) ** 0.5 / _SIDE_FOR_A_PASS
@@ -115,7 +98,7 @@ class Budget:
         needed = _PASSES_FOR_FEATURES / self.fits if self.options.frozen_blocks == "all" else needed
         return self.passes(network, seconds) >= needed
 
-    def _whole_passes(self, network: Candidate, seconds: float) -> float:
+    def passes(self, network: Candidate, seconds: float) -> float:
         sizes = None
         if network.backbone in SIZED and self.options.pretrained:
             sizes = describe(self.options.pretrained).sizes

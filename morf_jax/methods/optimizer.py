@@ -1,7 +1,7 @@
 """The image methods' optimiser, and the course of its rate."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from ordinal_jax.training import pacing
 _HEAD_ALONE = 0.1
 """The share of a fine-tuning in which only the head moves."""
 _LONGEST_GRADIENT = 1.0
-_AVERAGE_LAG = 9
-"""Step `t` enters the moving average with the weight `9 / (t + 8)`, so it lags by a tenth of the steps."""
 
 
 def make_optimizer(
@@ -23,8 +21,7 @@ def make_optimizer(
     """For epochs of so many steps. The schedule maps the count of steps to the meta step's inner rate.
 
     The layers named in `frozen` do not move, not even by decay. With `shares` it fine-tunes: the layers named
-    there wait for the head and then get their share of the rate, gradients are clipped, and the weights are
-    `averaged`.
+    there wait for the head and then get their share of the rate, and gradients are clipped.
     """
     steps = pacing.EPOCH if options.paced else steps
     schedule = _schedule(options, steps)
@@ -50,7 +47,7 @@ def make_optimizer(
     if frozen:
         optimizer = optax.chain(optimizer, optax.masked(optax.set_to_zero(), among(*frozen)))
     if shares:
-        optimizer = optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), optimizer, _moving_average())
+        optimizer = optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), optimizer)
     assert options.learning_rate is not None
     # Under a pace the count says nothing of the rate, so the meta step takes the mean of a cosine's.
     return optimizer, optax.constant_schedule(options.learning_rate / 2) if options.paced else schedule
@@ -60,38 +57,6 @@ def among(*layers: str) -> Callable[[Any], Any]:
     """An optax mask of the arrays in these layers."""
     keys = set(map(jax.tree_util.DictKey, layers))
     return lambda params: jax.tree.map_with_path(lambda path, _: not keys.isdisjoint(path), params)
-
-
-class _Average(NamedTuple):
-    steps: jax.Array
-    params: Any
-
-
-def _moving_average() -> optax.GradientTransformation:
-    """It passes the updates on, and averages the network's parameters after them."""
-
-    def network(tree: Any) -> Any:
-        return tree.get("params", tree)  # a head's own parameters lie beside them
-
-    def update(updates: Any, state: _Average, params: Any = None) -> tuple[Any, _Average]:
-        new, weight = (
-            network(optax.apply_updates(params, updates)),
-            _AVERAGE_LAG / (state.steps + _AVERAGE_LAG),
-        )
-        mean = jax.tree.map(
-            lambda old, new: (old + weight * (new - old)).astype(old.dtype), state.params, new
-        )
-        return updates, _Average(state.steps + 1, mean)
-
-    return optax.GradientTransformation(
-        lambda params: _Average(jnp.zeros((), "int32"), network(params)), update
-    )
-
-
-def averaged(state: Any) -> dict[str, Any]:
-    """`{"params": their moving average}` if there is one anywhere in a learner's state, and else nothing."""
-    nodes = jax.tree.leaves(state, lambda node: isinstance(node, _Average))
-    return next(({"params": node.params} for node in nodes if isinstance(node, _Average)), {})
 
 
 def _scale_layers(shares: Mapping[str, float]) -> optax.GradientTransformation:

@@ -79,6 +79,8 @@ def _network(findings: Findings) -> Iterator[str]:
             "The head was trained alone for the first tenth of the steps. The network was then fine-tuned at "
             "lower rates for earlier layers, with stochastic depth, gradient clipping and weight averaging."
         )
+    if lag := settings["weight_lag"]:
+        yield f"The model's weights were a moving average, which lagged by {lag:.0%} of the steps."
     if rate := settings.get("tww_learning_rate"):
         yield f"The network that weights the trees was trained by Adam at a rate of {rate:g}."
     if settings["augment"] and frozen != "all":

@@ -130,7 +130,7 @@ def _second(options: ImageOptions, dataset: Dataset, probe: Probe) -> ImageOptio
         blocks, devices = from_first_host(_best_depth(probe)), jax.device_count()
         fitting = _CPU_PIXELS // math.prod(image_part(dataset).source_as(ImageSource).shape[:2])
         batch = min(batch, max(2, fitting + -fitting % devices, devices))
-    whole: dict[str, Any] = {"backbone": "auto", "frozen_layers": 0, "frozen_blocks": 0}
+    whole: dict[str, Any] = {"backbone": "auto", "frozen_layers": 0, "frozen_blocks": 0, "weight_lag": None}
     return replace(
         options, **whole, pretrained=options.probe, blocks=blocks, batch_size=batch, learning_rate=_RATE
     )

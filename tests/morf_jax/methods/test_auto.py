@@ -62,9 +62,9 @@ def scans(tmp_path):
     [
         ({}, 224),
         ({"minutes": 600}, 224),  # their own size
-        ({"minutes": 3}, 160),
+        ({"minutes": 3}, 128),
         ({"minutes": 5, "epochs": 1}, 224),
-        ({"minutes": 12, "fold": "cv"}, 160),
+        ({"minutes": 12, "fold": "cv"}, 112),
         ({"minutes": 0.1, "probe": None}, 64),
     ],
 )
@@ -103,6 +103,11 @@ def test_the_probe_follows_the_flags(chosen, data, given, probe, tunings):
     assert (found["probe"], found["fine_tunings"]) == (probe, tunings)
 
 
+def test_only_a_long_fine_tuning_is_averaged(chosen):
+    asked = {"epochs": 24}, {"epochs": 25}, {"epochs": 25, "pretrained": None}, {"weight_lag": 0}
+    assert [chosen(PHOTOS, **given)["weight_lag"] for given in asked] == [None, 0.25, None, 0]
+
+
 def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
     views, slides = PHOTOS._replace(images=3), Survey({"a": 50, "b": 50}, None, 256, 256, True, images=400)
     plans = chosen(views, minutes=30), chosen(views, minutes=1), chosen(slides, minutes=30, tiles=256)
@@ -116,19 +121,16 @@ def test_cases_always_get_attention_and_tiles_keep_their_size(chosen):
     assert "100 cases that average 400 colour tiles of about 256×256" in str(auto._about(slides, 256))
 
 
-def test_short_runs_cut_the_network_freeze_its_first_stage_and_warp_nothing(chosen):
+def test_short_runs_cut_the_network_but_train_all_of_it_and_warp_nothing(chosen):
     short, long = chosen(KNEES, minutes=3), chosen(KNEES, minutes=60)
     assert (short["backbone"], long["backbone"]) == ("resnet18_short", "resnet18")
-    assert (short["frozen_layers"], short["augment"]) == (5, ["mirror", "shift", "contrast"])
-    assert (long["frozen_layers"], long["augment"]) == (0, ["mirror", "warp", "contrast"])
-    for given in ({"pretrained": None}, {"backbone": "resnet50"}, {"frozen_layers": 0}):
-        assert chosen(KNEES, minutes=6, **given)["frozen_layers"] == 0
+    assert (short["frozen_layers"], short["augment"]) == (0, ["mirror", "shift", "contrast"])
+    assert long["augment"] == ["mirror", "warp", "contrast"]
 
 
 def test_blocks_are_those_of_the_whole_network_and_frozen_ones_buy_a_larger_size(chosen):
     cut, frozen = chosen(KNEES, minutes=6, blocks=7), chosen(KNEES, minutes=6, blocks=7, frozen_blocks="all")
-    assert (cut["backbone"], cut["frozen_layers"], frozen["frozen_layers"]) == ("resnet18", 0, 0)
-    assert frozen["image_size"] > cut["image_size"]
+    assert cut["backbone"] == "resnet18" and frozen["image_size"] > cut["image_size"]
 
 
 @pytest.mark.parametrize(("spread", "rate"), [(0.25, 4e-3), (0.03, 1.5e-3)])

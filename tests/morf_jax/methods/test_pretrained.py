@@ -14,7 +14,7 @@ from PIL import Image
 import ordinal_jax as oj
 from morf_jax.backbones.network import Network
 from morf_jax.methods import features, stored_network
-from morf_jax.methods.optimizer import averaged, make_optimizer
+from morf_jax.methods.optimizer import make_optimizer
 from morf_jax.options import ImageOptions
 from ordinal_jax.training import pacing
 from tests.morf_jax.backbones import tiny
@@ -116,7 +116,7 @@ def test_columns_join_frozen_features_and_embed_keeps_every_row_unmirrored(tmp_p
 
 
 @pytest.mark.parametrize("paced", [False, True])
-def test_fine_tuning_waits_for_the_head_scales_each_layer_and_averages(paced):
+def test_fine_tuning_waits_for_the_head_and_scales_each_layer(paced):
     options = ImageOptions(epochs=2, schedule="constant", learning_rate=1.0, weight_decay=0, paced=paced)
     optimizer, _ = make_optimizer(options, 10, shares={"early": 0.01, "late": 0.1})
     params = {name: {"kernel": np.zeros(1, "f")} for name in ("early", "late", "output")}
@@ -126,9 +126,6 @@ def test_fine_tuning_waits_for_the_head_scales_each_layer_and_averages(paced):
         params = optax.apply_updates(params, updates)
         path.append(np.concatenate(jax.tree.leaves(params)))
     np.testing.assert_allclose(path, [[0, 0, 1], [0, 0, 2], [0.01, 0.1, 3], [0.02, 0.2, 4]], rtol=1e-4)
-    weights = np.diff(np.prod([np.arange(5) + lag for lag in range(9)], axis=0))
-    mean = np.concatenate(jax.tree.leaves(averaged(state)))
-    np.testing.assert_allclose(mean, np.average(path, 0, weights), rtol=1e-5)
 
 
 @pytest.mark.slow
