@@ -161,7 +161,9 @@ class Recipe:
     ) -> tuple[Fitted, Diagnostics]:
         """Trains, and returns the model with whole kernels. `spec` is the method's, with one view."""
         lag = self._options.weight_lag
-        if lag := _FINE_TUNING_LAG * bool(self._shares) if lag is None else lag:
+        if lag is None and self._shares:
+            lag = _FINE_TUNING_LAG
+        if lag:
             learner, state = with_average(learner, state, lag)
         storing = learner._replace(arrays=lambda state: self._as_stored(learner.arrays(state)))
         fitted, diagnostics = self._training().run(storing, state, apply, workdir, spec)
