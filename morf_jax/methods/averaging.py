@@ -10,12 +10,22 @@ from ordinal_jax.training.loop import Learner, StepRecord
 
 _AVERAGED = ("params", "batch_stats", "head")
 """Of the model's arrays. A forest's leaves are fitted to a whole epoch, and stay as they are."""
+_FINE_TUNING_LAG = 0.1
 
 
 class Averaged(NamedTuple):
     own: Any
     steps: Any
     mean: dict[str, Any]
+
+
+def lag_of(given: float | None, fine_tunes: bool) -> float:
+    """The `weight_lag` in force. `fine_tunes` is for a pretrained ConvNeXt or ViT that is not frozen.
+
+    >>> lag_of(None, True), lag_of(None, False), lag_of(0.0, True), lag_of(0.25, False)
+    (0.1, 0.0, 0.0, 0.25)
+    """
+    return _FINE_TUNING_LAG * fine_tunes if given is None else given
 
 
 def with_average(learner: Learner, state: Any, lag: float) -> tuple[Learner, Averaged]:

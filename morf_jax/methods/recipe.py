@@ -12,7 +12,7 @@ import optax
 from morf_jax.augment import augment, check_augmentations
 from morf_jax.backbones.network import Network, layers, trim_kernels
 from morf_jax.backbones.weights import describe
-from morf_jax.methods.averaging import with_average
+from morf_jax.methods.averaging import lag_of, with_average
 from morf_jax.methods.features import with_features
 from morf_jax.methods.layer_rules import frozen_layers, rate_shares
 from morf_jax.methods.optimizer import among, make_optimizer
@@ -38,7 +38,6 @@ from ordinal_jax.training.loop import Learner
 
 _OUTPUT_PRIOR = 2.0
 """On frozen features, the prior deviation of all the standardised features' effects on an output together."""
-_FINE_TUNING_LAG = 0.1
 _GUESSED = notes.info(
     "guessed_scale",
     "No configuration beside the `pretrained` weights gave the scale of their pixels, so it is ImageNet's.",
@@ -160,10 +159,7 @@ class Recipe:
         spec: NetworkSpec,
     ) -> tuple[Fitted, Diagnostics]:
         """Trains, and returns the model with whole kernels. `spec` is the method's, with one view."""
-        lag = self._options.weight_lag
-        if lag is None and self._shares:
-            lag = _FINE_TUNING_LAG
-        if lag:
+        if lag := lag_of(self._options.weight_lag, bool(self._shares)):
             learner, state = with_average(learner, state, lag)
         storing = learner._replace(arrays=lambda state: self._as_stored(learner.arrays(state)))
         fitted, diagnostics = self._training().run(storing, state, apply, workdir, spec)

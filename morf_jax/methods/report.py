@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from morf_jax.backbones.weights import SIZED
+from morf_jax.methods.averaging import lag_of
 from morf_jax.methods.blend import Blend
 from morf_jax.methods.search import TUNINGS
 from ordinal_jax.data.joined.source import table_source
@@ -74,12 +75,12 @@ def _network(findings: Findings) -> Iterator[str]:
         yield "Only the head was trained, on standardised frozen features and with a normal prior."
     elif frozen:
         yield f"The stem and the first {frozen} blocks were frozen."
-    if weights and network in SIZED and frozen != "all":
+    if fine_tunes := bool(weights) and network in SIZED and frozen != "all":
         yield (
             "The head was trained alone for the first tenth of the steps. The network was then fine-tuned at "
-            "lower rates for earlier layers, with stochastic depth, gradient clipping and weight averaging."
+            "lower rates for earlier layers, with stochastic depth and gradient clipping."
         )
-    if lag := settings["weight_lag"]:
+    if lag := lag_of(settings["weight_lag"], fine_tunes):
         yield f"The model's weights were a moving average, which lagged by {lag:.0%} of the steps."
     if rate := settings.get("tww_learning_rate"):
         yield f"The network that weights the trees was trained by Adam at a rate of {rate:g}."

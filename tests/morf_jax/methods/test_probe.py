@@ -1,6 +1,7 @@
 """A probe, the fine-tunings after it, and their mean."""
 
 import html
+import re
 from dataclasses import replace
 
 import jax
@@ -223,6 +224,16 @@ def test_the_draft_of_the_methods_tells_of_tiles_and_names_the_network_after_a_p
     page = html.unescape((tmp_path / "report.html").read_text())
     assert page.index("cut into tiles of 8×8") < page.index("the regression saw the mean of its tiles'")
     assert "Its network was convnext," in page
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lag", "told"), [(None, ["10%"]), (0, [])])
+def test_the_draft_of_the_methods_tells_of_an_average_only_if_one_was_taken(given, tmp_path, lag, told):
+    options = given | {"pretrained": given["probe"], "probe": None, "weight_lag": lag, "epochs": 1}
+    oj.fit((IMAGES, GRADES), "ce", tmp_path, **options)
+    page = (tmp_path / "report.html").read_text()
+    assert "stochastic depth" in page and "weight averaging" not in page
+    assert re.findall(r"lagged by (\d+%)", page) == told
 
 
 @pytest.mark.slow
