@@ -1,5 +1,6 @@
 """Makes many steps in one call of one program, with the state on the devices throughout."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,12 +13,15 @@ from ordinal_jax.batch import Batch
 from ordinal_jax.training.batches import Batches, Dealt
 from ordinal_jax.training.compiling import effort, meanwhile, scan_first
 from ordinal_jax.training.devices import AXIS, one_replica, replicate
+from ordinal_jax.training.heap import release_free_memory
 from ordinal_jax.training.hosts import from_first_host
 
 _USUAL_SECONDS, _LONGEST_SECONDS = 1.0, 15.0
 """Of a call. The progress bar, and a user who interrupts, wait for its end."""
 _FEW_STEPS = 32
 """So many outweigh the cost of a call on a CPU."""
+_RELEASE_SECONDS = 5.0
+"""Between releases of free memory, so that short epochs do not keep mapping the same pages."""
 
 
 class StepRecord(NamedTuple):
@@ -42,7 +46,7 @@ class Stepper:
         self._batches, self._seed = batches, seed
         self._program: Any = _program(step)
         self._table = replicate(batches.table()) if batches.stay_on_device else None
-        self._steps_a_call = 0
+        self._steps_a_call, self._released_at = 0, -math.inf
 
     def compile(self, state: Any, steps: int, also: Callable[[], None]) -> Future[None]:
         """For a training of about so many steps. `also` runs in another thread, beside the compiler."""
@@ -67,6 +71,9 @@ class Stepper:
             first: the number of steps before these.
             watch: gets the records of each call as it ends.
         """
+        if time.monotonic() - self._released_at >= _RELEASE_SECONDS:
+            release_free_memory()
+            self._released_at = time.monotonic()
         start, state, records = time.perf_counter(), replicate(state, copy=True), []
 
         def collect(record: StepRecord, count: int) -> None:

@@ -1,4 +1,7 @@
+import platform
+import resource
 import threading
+from pathlib import Path
 
 import chex
 import jax
@@ -44,6 +47,18 @@ def test_every_row_counts_once_an_epoch_and_the_step_is_traced_once():
     learner = COUNTER._replace(step=chex.assert_max_traces(count_visits, 1))
     scanned = train(learner, START, batches(), LoopOptions(epochs=3))
     assert scanned.arrays["visits"].tolist() == [3] * 11
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc is asked for its free pages.")
+def test_memory_that_earlier_work_has_freed_goes_back_to_the_system():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    train(COUNTER, START, batches(), LoopOptions(epochs=1))
+    kept = [b"x" * size for size in [2**16] * 4096][::16]  # they pin the heap around the others
+    before = resident()
+    train(COUNTER, START, batches(), LoopOptions(epochs=1))
+    assert before - resident() > 8 * sum(map(len, kept))
 
 
 @pytest.fixture
