@@ -64,14 +64,16 @@ def save_model(folder: Path, model: StoredModel) -> None:
     if private:
         seal = np.frombuffer(_seal(record, private), np.uint8)
         write_bytes(folder.parent / PRIVATE, _as_bytes(private | {"seal": seal}, _NOTICE))
-    _write_folder(folder, record, arrays)
+    with _lock(folder):
+        _write_folder(folder, record, arrays)
 
 
 def share_model(folder: Path, model: StoredModel, with_patient_rows: bool) -> None:
     """Writes the public half alone, to a folder that is new, empty, or holds a model."""
-    if not _is_free(folder):
-        raise InputError(f"{folder} is neither an empty folder nor a model. Choose another folder.")
-    _write_folder(folder, *encode(shareable(model, with_patient_rows)))
+    with _lock(folder):  # half of another save would look like a stranger's files
+        if not _is_free(folder):
+            raise InputError(f"{folder} is neither an empty folder nor a model. Choose another folder.")
+        _write_folder(folder, *encode(shareable(model, with_patient_rows)))
 
 
 def load_model(folder: Path, private: bool = True) -> StoredModel:
@@ -131,7 +133,7 @@ def _is_free(folder: Path) -> bool:
     if folder.is_file():
         return False
     names = {path.name for path in folder.glob("*") if not path.name.startswith(PARTIAL)}
-    if SPEC not in names:  # a first save may be under way
+    if SPEC not in names:  # a first save may have been killed
         return not names or (names == {ARRAYS} and any(folder.glob(f"{PARTIAL}*")))
     try:
         return {"format_version", "method", "source"} <= json.loads((folder / SPEC).read_bytes()).keys()
@@ -139,23 +141,26 @@ def _is_free(folder: Path) -> bool:
         return False
 
 
+def _lock(folder: Path) -> filelock.BaseFileLock:
+    name = f"morf-jax-{digest(str(Path.home()), str(folder.resolve()))}.lock"
+    return filelock.FileLock(Path(tempfile.gettempdir(), name))
+
+
 def _write_folder(folder: Path, record: dict[str, Any], arrays: bytes) -> None:
     """`SPEC` is replaced last. Until then the folder holds the old model, whose arrays wait aside."""
-    name = f"morf-jax-{digest(str(Path.home()), str(folder.resolve()))}.lock"
-    with filelock.FileLock(Path(tempfile.gettempdir(), name)):
-        previous, had_model = folder / _PREVIOUS, (folder / SPEC).exists()
-        if had_model and (held := _arrays_file(folder)):
-            held.replace(previous)
-        try:
-            write_bytes(folder / ARRAYS, arrays)
-            write_json(folder / SPEC, record)
-        except BaseException:
-            if previous.exists():
-                previous.replace(folder / ARRAYS)
-            elif not had_model:
-                (folder / ARRAYS).unlink(missing_ok=True)
-            raise
-        previous.unlink(missing_ok=True)
+    previous, had_model = folder / _PREVIOUS, (folder / SPEC).exists()
+    if had_model and (held := _arrays_file(folder)):
+        held.replace(previous)
+    try:
+        write_bytes(folder / ARRAYS, arrays)
+        write_json(folder / SPEC, record)
+    except BaseException:
+        if previous.exists():
+            previous.replace(folder / ARRAYS)
+        elif not had_model:
+            (folder / ARRAYS).unlink(missing_ok=True)
+        raise
+    previous.unlink(missing_ok=True)
 
 
 def _arrays_file(folder: Path) -> Path | None:

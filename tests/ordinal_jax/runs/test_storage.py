@@ -4,7 +4,7 @@ import errno
 import itertools
 import pickle
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -49,6 +49,22 @@ def test_threads_that_save_at_once_leave_one_whole_model(models, tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(save_and_load, range(40))) <= {0.5, 0.99}
+
+
+def test_a_save_that_meets_half_of_a_first_save_waits_for_it(models, tmp_path, monkeypatch):
+    write_json, second = storage.write_json, []
+
+    def interrupted(path, record):
+        monkeypatch.setattr(storage, "write_json", write_json)
+        second.append(pool.submit(models[1].save, tmp_path))  # the arrays lie there alone
+        wait(second, timeout=0.5)
+        write_json(path, record)
+
+    monkeypatch.setattr(storage, "write_json", interrupted)
+    with ThreadPoolExecutor(1) as pool:
+        models[0].save(tmp_path)
+        second[0].result()
+    assert coverage_of(tmp_path) == 0.99
 
 
 @pytest.mark.parametrize("name", ["model/arrays.safetensors", "private.safetensors"])
