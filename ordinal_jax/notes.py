@@ -11,6 +11,16 @@ _EXAMPLES_SHOWN = 3
 _EXAMPLE_LENGTH = 200
 
 
+def shortened(text: str, longest: int) -> str:
+    """The middle goes, since paths, ids and names mostly differ at an end.
+
+    >>> shortened("scans/2019/left/0412.png", 16)
+    'scans/2…0412.png'
+    """
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
+
+
 class Note(str):
     """One finding. As text, it is what the console says.
 
@@ -45,7 +55,9 @@ class Note(str):
         private: bool = False,
     ) -> Self:
         plain = {name: value.item() if hasattr(value, "item") else value for name, value in values.items()}
-        shown = tuple(str(one)[:_EXAMPLE_LENGTH] for one in itertools.islice(examples, _EXAMPLES_SHOWN))
+        shown = tuple(
+            shortened(str(one), _EXAMPLE_LENGTH) for one in itertools.islice(examples, _EXAMPLES_SHOWN)
+        )
         text = "Warning: " * (severity == "warning") + template.format_map(plain)
         self = super().__new__(cls, f"{text} For example: {'; '.join(shown).rstrip('.')}." if shown else text)
         self.kind, self.severity, self.template, self.values = kind, severity, template, plain

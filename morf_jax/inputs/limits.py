@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ordinal_jax.errors import InputError
+from ordinal_jax.notes import shortened
 
 MAX_FILE_BYTES = 2**31
 MAX_XML_BYTES = 2**25
@@ -47,7 +48,7 @@ def decoding(name: Path | str, expected: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        detail = " ".join(str(error).replace(str(name), "it").split())[:200].rstrip(".")
+        detail = shortened(" ".join(str(error).replace(str(name), "it").split()), 200).rstrip(".")
         raise DamagedFile(name, f"cannot be read as {expected} ({detail or 'it ends too early'})") from error
 
 

@@ -11,7 +11,7 @@ from ordinal_jax.data.readers import UNLABELLED
 from ordinal_jax.data.tables.cells import number_text
 from ordinal_jax.data.tables.numbers import MISSING_WORDS, format_number, is_numeric
 from ordinal_jax.errors import InputError
-from ordinal_jax.notes import Note, info, warning
+from ordinal_jax.notes import Note, info, shortened, warning
 
 MAX_CLASSES = 100
 
@@ -189,7 +189,7 @@ def encode_groups(values: Iterable[str], ids: np.ndarray) -> tuple[np.ndarray, t
 
 def quoted(values: Sequence[str], most: int = 8) -> str:
     """The first few values, for a message."""
-    shown = ", ".join(repr(value[:60]) for value in values[:most])
+    shown = ", ".join(repr(shortened(value, 60)) for value in values[:most])
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 

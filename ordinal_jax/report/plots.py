@@ -14,6 +14,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from ordinal_jax.notes import shortened
 from ordinal_jax.report.page import Plot
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#555555", "#8c6d31")
@@ -55,9 +56,8 @@ def label_width(labels: Iterable[str]) -> float:
     return 0.068 * max(map(len, labels))
 
 
-def shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+def short_names(names: Iterable[str]) -> list[str]:
+    return [shortened(name, _LONGEST_NAME) for name in names]
 
 
 def legend(axes: Axes | Figure, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:

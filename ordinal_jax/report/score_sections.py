@@ -95,7 +95,7 @@ def _confusion(findings: Findings) -> Plot:
     counts = np.zeros((len(classes),) * 2)  # scikit-learn would take longer to import than a small run to fit
     np.add.at(counts, (predictions.labels, predictions.answer.prediction), predictions.weights)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-12)
-    names = list(map(plots.shortened, classes))
+    names = plots.short_names(classes)
     side, margin = min(1.7 + 0.3 * len(classes), 8), plots.label_width(names)
     figure, axes = plots.start(side + margin + 0.2, side + margin / 2)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
@@ -177,7 +177,7 @@ def _tell_apart(axes: Axes, lines: dict[str, Line2D], where: str) -> None:
             line.set_color(colormaps["viridis"](shade))
         names = [names[0], names[-1]]
     if names:
-        plots.legend(axes, [lines[name] for name in names], list(map(plots.shortened, names)), loc=where)
+        plots.legend(axes, [lines[name] for name in names], plots.short_names(names), loc=where)
 
 
 def risk_bins(risk: np.ndarray, patients: np.ndarray, count: int) -> np.ndarray:

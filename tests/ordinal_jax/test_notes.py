@@ -1,9 +1,11 @@
 import copy
 import json
 import pickle
+import re
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ordinal_jax as oj
@@ -33,3 +35,12 @@ def test_python_users_get_a_warning_that_they_can_filter():
 def test_a_methods_plain_text_becomes_a_private_note():
     (note,) = Diagnostics(notes=("Row {7} was odd.",)).notes
     assert (note, note.severity, note.public) == ("Row {7} was odd.", "info", "")
+
+
+def test_a_long_cell_or_example_keeps_both_ends_and_shows_the_cut():
+    cell = f"scans/{'x' * 300}/0412.png"
+    frame = pd.DataFrame({"dose": np.arange(40.0), "grade": [cell] + ["low", "mid", "high"] * 13})
+    with pytest.raises(oj.InputError) as refusal:
+        oj.fit(frame, label="grade", classes=("low", "mid", "high"))
+    for text in str(refusal.value), notes.info("odd", "One is odd.", examples=[cell]):
+        assert re.search(r"scans/x+…x+/0412\.png", text)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ordinal_jax.errors import InputError
+from ordinal_jax.notes import shortened
 
 FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
 OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
@@ -198,6 +199,6 @@ class _Reader:
                 part = ast.unparse(node.func if isinstance(node, ast.Call) else node)
                 raise self.mistake(
                     part,
-                    f"cannot use {part[:40]} in this way. It has arithmetic and comparisons of numbers "
-                    f"within I(), {', '.join(FUNCTIONS)} and, around a whole factor, rcs and C.",
+                    f"cannot use {shortened(part, 40)} in this way. It has arithmetic and comparisons of "
+                    f"numbers within I(), {', '.join(FUNCTIONS)} and, around a whole factor, rcs and C.",
                 )

@@ -17,7 +17,7 @@ from ordinal_jax.data.tables.numbers import (
     parse_plain_numbers,
 )
 from ordinal_jax.errors import InputError
-from ordinal_jax.notes import Note
+from ordinal_jax.notes import Note, shortened
 
 # The columns that hold a DataFrame's index where it has no name: one of whole numbers, and any other.
 ROW_NUMBER = "(row number)"
@@ -110,7 +110,7 @@ class Table:
         """An error that names the first of the column's `wrong` cells; `cause` goes on from its value."""
         first, count = int(wrong.argmax()), int(wrong.sum())
         more = f" (the first of {count:,} such cells)" if count > 1 else ""
-        value = self.text(column).iloc[first][:80]
+        value = shortened(self.text(column).iloc[first], 80)
         place = self.place(self.frame.index[first])
         return InputError(f"{self.path}, {place}, column {column!r}: {value!r}{more} {cause}")
 
