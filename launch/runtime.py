@@ -12,6 +12,7 @@ from typing import Any
 
 from ordinal_jax.files import cache_folder
 
+_DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 _HUGE_PAGES = "glibc.malloc.hugetlb"
 _UNREADABLE_PROGRAM = r"Error reading persistent compilation cache entry for '([^']+)'"
 _READERS = ("pydicom", "highdicom", "nibabel", "nrrd", "PIL", "openpyxl")
@@ -20,10 +21,8 @@ _READERS = ("pydicom", "highdicom", "nibabel", "nrrd", "PIL", "openpyxl")
 
 def start(deterministic: bool = False) -> None:
     """Call it before the heavy imports."""
-    if deterministic:
-        os.environ["XLA_FLAGS"] = (
-            f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()
-        )
+    if deterministic and _DETERMINISTIC not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {_DETERMINISTIC}".strip()
     for name in _READERS:
         warnings.filterwarnings("ignore", module=rf"{name}(\.|$)")
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from launch import runtime
 from launch.cluster import gpus_of_task
 
 PROGRAM = """
@@ -33,6 +34,13 @@ def test_a_damaged_program_is_compiled_and_written_again(tmp_path):
     program.write_bytes(program.read_bytes()[:100])
     run()
     assert program.stat().st_size > 100
+
+
+def test_many_starts_in_one_process_add_their_flag_once(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--own")
+    for _ in range(3):
+        runtime.start(deterministic=True)
+    assert os.environ["XLA_FLAGS"] == "--own --xla_gpu_deterministic_ops=true"
 
 
 @pytest.mark.parametrize(
