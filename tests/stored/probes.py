@@ -7,6 +7,7 @@ import io
 import re
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from PIL import Image
 
 from morf_jax.backbones.network import Network
+from ordinal_jax.training.journal import Journal
 
 PACKAGES = ("ordinal_jax", "morf_jax", "mtor_jax")
 COMMANDS = ("train", "sweep", "predict", "evaluate", "export", "prepare", "recalibrate")
@@ -28,6 +30,21 @@ def run(command, *flags):
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         status = importlib.import_module(f"launch.{command}").main(list(flags))
     return status, printed.getvalue()
+
+
+def stopping_after_two_epochs():
+    def stop(journal, progress, add=Journal.add):
+        add(journal, progress)
+        if len(progress.history) == 2:
+            raise KeyboardInterrupt
+
+    return mock.patch.object(Journal, "add", stop)
+
+
+def make_paths_relative():
+    """A run names its data by the whole path, and the tests unpack it elsewhere."""
+    for config in Path().rglob("config.json"):
+        config.write_text(config.read_text().replace(f"{Path.cwd()}/", ""))
 
 
 def write_table_and_images(random, images):

@@ -21,6 +21,7 @@ from tests.stored import probes
 
 ARCHIVES = sorted(Path(__file__).parent.glob("release-*.tar.xz"))
 ESTIMATORS = ["rmtor", "rmtor_shared", "rmtorcv", "dmtor", "dmtor_tasks"]
+before_format_3 = pytest.mark.parametrize("unpacked", ARCHIVES[:2], indirect=True)
 
 
 def slow(*names):
@@ -74,6 +75,7 @@ def test_every_option_has_a_value_in_an_old_run(contents):
         assert set(settings.resolve({}, stored=stored).as_json()) & settings.NAMES <= set(stored)
 
 
+@before_format_3
 def test_a_stopped_run_whose_files_read_differently_is_refused_and_left_whole(contents):
     workdir = Path(contents["stopped"]["dmtor"]["workdir"])
     before = {path: path.read_bytes() for path in workdir.iterdir()}
@@ -83,6 +85,7 @@ def test_a_stopped_run_whose_files_read_differently_is_refused_and_left_whole(co
     assert {path: path.read_bytes() for path in workdir.iterdir()} == before
 
 
+@before_format_3
 def test_a_finished_run_that_parted_look_alikes_opens_with_a_warning(contents, monkeypatch):
     workdir = Path(contents["finished"]["ce"]["workdir"])
     assert "stored_split_leaks" not in [note.kind for note in oj.fit(workdir=workdir).notes]
@@ -103,12 +106,14 @@ def test_a_finished_run_opens_whatever_became_of_its_data(contents, change):
     assert probes.run("train", *run["flags"], f"--workdir={run['workdir']}")[0] == 2
 
 
+@before_format_3
 def test_an_old_report_is_not_passed_on(contents):
     run = oj.fit(workdir=contents["finished"]["rmtor"]["workdir"])
     with pytest.raises(oj.InputError, match="may show patients"):
         run.write_report("to_send.html")
 
 
+@before_format_3
 def test_a_finished_run_gets_subgroups_and_keeps_its_report(contents):
     run = contents["finished"]["rmtor"]
     workdir, report = Path(run["workdir"]), Path(run["workdir"], "report.html").read_bytes()
@@ -147,7 +152,7 @@ def test_a_pickled_estimator_answers_as_it_did(contents, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unpacked", ARCHIVES[-1:], indirect=True)
+@pytest.mark.parametrize("unpacked", ARCHIVES[1:], indirect=True)
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_pickled_estimator_fits_again_as_it_did(contents, name):
     estimator, X, record = load_estimator(contents, name)
@@ -177,7 +182,7 @@ def test_a_backbone_keeps_its_arrays_and_its_outputs(contents, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unpacked", ARCHIVES[-1:], indirect=True)
+@pytest.mark.parametrize("unpacked", ARCHIVES[1:], indirect=True)
 @pytest.mark.parametrize(
     "name", ["linen_under_our_step", "nnx_with_our_parts", "dmtor_in_jax", "rmtor_in_jax"]
 )

@@ -10,7 +10,6 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ import ordinal_jax as oj
 from launch import predict, prepare, sweep, train
 from mtor_jax.options import METHODS
 from ordinal_jax.runs.storage import load_model, save_model
-from ordinal_jax.training.journal import Journal
 from tests.morf_jax.backbones import tiny
 
 TABLE = ["--dataset=table", "--data=table.csv", "--label=grade", "--task=age", "--task_bins=50"]
@@ -88,13 +86,7 @@ def write_runs():
     """A run that stopped after its second epoch, what it would have predicted, and half of a sweep."""
     flags = ["--method=dmtor", *MODELS["dmtor"][0], "--epochs=4"]
     assert train.main([*flags, "--workdir=finished"]) == 0
-
-    def stop_in_second_epoch(journal, progress, add=Journal.add):
-        add(journal, progress)
-        if len(progress.history) == 2:
-            raise KeyboardInterrupt
-
-    with mock.patch.object(Journal, "add", stop_in_second_epoch):
+    with probes.stopping_after_two_epochs():
         assert train.main([*flags, "--workdir=stopped"]) == 130
     of_sweep = ["--methods=rmtor", *TABLE, "--lam=0.05"]
     assert sweep.main([*of_sweep, "--folds=0", "--workdir=sweep"]) == 0
@@ -107,6 +99,5 @@ if __name__ == "__main__":
             write_data()
             Path("contents.json").write_text(json.dumps({"models": write_models(), **write_runs()}))
             shutil.rmtree("weights")
-            for config in Path().rglob("config.json"):  # it names the data by its whole path
-                config.write_text(config.read_text().replace(f"{Path.cwd()}/", ""))
+            probes.make_paths_relative()
         archive.add(scratch, ".", filter=lambda member: member.replace(uname="", gname="", deep=False))

@@ -1,8 +1,8 @@
 """Records what a release promises, from made-up data. Run it once for each release, with that release's code.
 
-    python tests/stored/write_release.py 0.2.0
+    python tests/stored/write_release.py 0.3.0
 
-It writes `release-0.2.0.json`, the exported names and the flags, and `release-0.2.0.tar.xz`, the examples.
+It writes `release-0.3.0.json`, the exported names and the flags, and `release-0.3.0.tar.xz`, the examples.
 """
 
 import contextlib
@@ -16,7 +16,6 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import jax
 import numpy as np
@@ -29,7 +28,6 @@ import morf_jax
 import mtor_jax
 import ordinal_jax as oj
 from ordinal_jax.runs import storage
-from ordinal_jax.training import loop
 from ordinal_jax.training.checkpoints import CHECKPOINT
 
 TABLE = "--dataset=table --data=table.csv --label=grade --task=age --task_bins=50"
@@ -98,14 +96,7 @@ def train_in_default_workdir(flags, status):
 
 def write_stopped(name, flags):
     """A run that stopped after its second epoch, and what the release made of it when it went on."""
-    write_csv = loop.write_csv
-
-    def stop_in_second_epoch(path, history):
-        write_csv(path, history)
-        if len(history) == 2:
-            raise KeyboardInterrupt
-
-    with mock.patch.object(loop, "write_csv", stop_in_second_epoch):
+    with probes.stopping_after_two_epochs():
         workdir = train_in_default_workdir(flags, 130)
     Path("resumed", name).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -117,7 +108,8 @@ def write_stopped(name, flags):
 
 def write_finished(flags):
     workdir = train_in_default_workdir(flags, 0)
-    (workdir / "report.html").write_text("The report is left out for its size.")
+    for page in workdir.glob("*.html"):
+        page.write_text("The page is left out for its size.")
     return {"flags": flags.split(), "workdir": workdir.as_posix()}
 
 
@@ -256,6 +248,7 @@ def write_examples():
         "finished": {name: write_finished(flags) for name, flags in FINISHED.items()},
     }
     Path("contents.json").write_text(json.dumps(contents))
+    probes.make_paths_relative()
 
 
 if __name__ == "__main__":
