@@ -1,6 +1,8 @@
 """Training on cases and grading them: the draws, the attention, and whole runs."""
 
+import multiprocessing
 import re
+from concurrent.futures import ProcessPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -254,5 +256,7 @@ def test_made_up_cases_are_graded_with_the_default_settings(tmp_path):
 
 @pytest.mark.slow
 def test_a_slide_of_5000_tiles_trains_and_is_graded_in_under_3_gb(tmp_path):
-    assert max(memory(tmp_path, method="ce").values()) < 3
+    # Linux starts a child's peak at its parent's, and this process may have grown in other tests.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        assert max(fresh.submit(memory, tmp_path, method="ce").result().values()) < 3
     assert len(pd.read_csv(tmp_path / "found.csv")) == 1

@@ -156,9 +156,10 @@ def test_a_pickled_estimator_answers_as_it_did(contents, name):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_pickled_estimator_fits_again_as_it_did(contents, name):
     estimator, X, record = load_estimator(contents, name)
+    columns = estimator.classes_  # a new fit sorts them
     found = estimator.fit(X, record["y"], record["task"]).predict_proba(X, record["task"])
-    lowest_first = found[:, pd.Index(estimator.classes_).get_indexer(estimator.grades_)]
-    np.testing.assert_allclose(lowest_first, record["answers"]["predict_proba"], atol=2e-3)
+    found = found[:, pd.Index(estimator.classes_).get_indexer(columns)]
+    np.testing.assert_allclose(found, record["answers"]["predict_proba"], atol=2e-3)
 
 
 @pytest.mark.parametrize("unpacked", ARCHIVES[1:], indirect=True)
